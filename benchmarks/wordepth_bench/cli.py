@@ -1,0 +1,31 @@
+"""The `wordepth-bench` command."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+from wordepth.commands.common import add_backend, count, frame_size, run_command
+from wordepth_runtime.files import write_json
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="wordepth-bench", description="Measure a bundle on this machine.")
+    parser.add_argument("bundle", type=Path)
+    parser.add_argument(
+        "--vs", action="append", default=[], type=Path, metavar="OTHER.onnx", help="time it in turn with ours; repeatable"
+    )
+    parser.add_argument("--json", type=Path, metavar="FILE", help="write the report here too")
+    parser.add_argument("--frame", type=frame_size, metavar="WxH", help="default: the size given at export")
+    parser.add_argument("--runs", type=count, default=100, metavar="N", help="default: %(default)s")
+    add_backend(parser)
+    return run_command(parser.prog, _bench, parser.parse_args(argv))
+
+
+def _bench(options: argparse.Namespace) -> None:
+    from wordepth_bench.measure import measure
+    from wordepth_bench.table import format_report
+
+    report = measure(options.bundle, options.backend, options.threads, options.frame, options.runs, options.vs)
+    print(format_report(report))
+    if options.json:
+        write_json(options.json, report)

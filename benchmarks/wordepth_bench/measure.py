@@ -1,0 +1,115 @@
+"""One run of the benchmark."""
+
+import itertools
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from wordepth_bench import machine
+from wordepth_bench.peers import open_peer
+from wordepth_bench.startup import measure_startup, peak_memory_mb
+from wordepth_bench.timing import Timing, time_in_turn
+from wordepth_runtime import DepthEstimator, WordepthError
+from wordepth_runtime.bundle import Bundle, Size
+
+# Stages and captions take at most this many runs. The whole call and the peers take all of them.
+_SIDE_RUNS = 30
+_NEW_CAPTION = "A room with {} chairs, a table and a window."
+
+
+class PeerResult(msgspec.Struct):
+    file: str
+    inputs: list[str]
+    time: Timing
+    # Its median time over ours.
+    speedup: float
+
+
+class Report(msgspec.Struct):
+    bundle: str
+    precision: str
+    detail: str
+    grid: str
+    frame: str
+    backend: str
+    threads: int | None
+    runs: int
+    hardware: dict[str, str | int | None]
+    versions: dict[str, str]
+    predict: Timing
+    fps: float
+    stages: dict[str, Timing]
+    caption_hit: Timing
+    caption_miss: Timing
+    first_caption_miss_ms: float
+    startup_s: float
+    peak_memory_mb: float
+    peak_memory_with_text_mb: float
+    peers: list[PeerResult]
+
+
+def measure(
+    bundle: Path, backend: str, threads: int | None, size: Size | None, runs: int, peer_graphs: Sequence[Path]
+) -> Report:
+    for graph in peer_graphs:
+        if not graph.is_file():
+            raise WordepthError(f"the ONNX file {graph} does not exist")
+    with ExitStack() as stack:
+        estimator = stack.enter_context(DepthEstimator(bundle, backend, threads))
+        manifest, size = estimator.manifest, size or estimator.manifest.frame
+        frame, caption, side_runs = _real_frame(bundle, size), manifest.generic_caption, min(runs, _SIDE_RUNS)
+        estimator.predict(frame, caption)
+        startup, memory = measure_startup(bundle, estimator.backend, threads, size)
+        stages = [estimator.time_stages(frame, caption) for _ in range(side_runs)]
+
+        new_captions, start = map(_NEW_CAPTION.format, itertools.count(2)), time.perf_counter()
+        estimator.encode(next(new_captions))
+        first_miss = time.perf_counter() - start
+        encodings = {"hit": lambda: estimator.encode(caption), "miss": lambda: estimator.encode(next(new_captions))}
+        captions, memory_with_text = time_in_turn(encodings, side_runs, "Timing captions"), peak_memory_mb()
+
+        peers = {str(graph): open_peer(graph, estimator.backend, threads, stack) for graph in peer_graphs}
+        calls = {"": lambda: estimator.predict(frame, caption)} | {file: peer.call for file, peer in peers.items()}
+        times = time_in_turn(calls, runs, "Timing frames")
+    ours = times.pop("")
+    return Report(
+        bundle=str(bundle),
+        precision=manifest.precision,
+        detail=manifest.detail,
+        grid=str(manifest.grid),
+        frame=str(size),
+        backend=estimator.backend,
+        threads=threads,
+        runs=runs,
+        hardware=machine.hardware(estimator.backend),
+        versions=machine.versions(estimator.backend),
+        predict=ours,
+        fps=1000 / ours.mean_ms,
+        stages={stage: Timing.of([run[stage] for run in stages]) for stage in stages[0]},
+        caption_hit=captions["hit"],
+        caption_miss=captions["miss"],
+        first_caption_miss_ms=1000 * first_miss,
+        startup_s=startup,
+        peak_memory_mb=memory,
+        peak_memory_with_text_mb=memory_with_text,
+        peers=[
+            PeerResult(
+                file,
+                [f"{'x'.join(map(str, array.shape))} {array.dtype}" for array in peers[file].inputs.values()],
+                timing,
+                timing.p50_ms / ours.p50_ms,
+            )
+            for file, timing in times.items()
+        ],
+    )
+
+
+def _real_frame(bundle: Path, size: Size) -> NDArray[np.uint8]:
+    photograph = Image.fromarray(Bundle(bundle).reference(["frame"])["frame"][0])
+    return np.asarray(photograph.resize((size.width, size.height)))

@@ -1,0 +1,98 @@
+"""From a model to a verified bundle."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+
+from wordepth.checkpoint import identity
+from wordepth.config import Detail
+from wordepth.model import WorDepth
+from wordepth.text import TextTower, clip_vocabulary
+from wordepth_export.graph_rewrite import resize_before_transposing
+from wordepth_export.precision import to_fp16
+from wordepth_export.reference import reference_inputs, run_in_torch
+from wordepth_export.rewrite import rewritten
+from wordepth_export.split import split
+from wordepth_export.tracing import to_onnx
+from wordepth_export.verify import Peak, check_fp16_range, check_parity, probe_inputs
+from wordepth_runtime.bundle import LATENTS, REFERENCE, VOCABULARY, Manifest, Precision, Size, StoredLatent
+from wordepth_runtime.bundle_writer import seal, staged_bundle
+from wordepth_runtime.errors import WordepthError
+from wordepth_runtime.files import write_json
+from wordepth_runtime.tokenizer import clean_caption
+
+# What a device may add to export's own difference: real FP16 rounding, or TF32 in an FP32 engine.
+_DEVICE_TOLERANCE: dict[Precision, float] = {"fp16": 0.01, "fp32": 0.003}
+
+
+@dataclass(frozen=True)
+class ExportReport:
+    manifest: Manifest
+    difference: float
+    fp16_peak: Peak | None
+
+
+def export_bundle(
+    model: WorDepth,
+    out: Path,
+    *,
+    name: str = "model",
+    precision: Precision = "fp32",
+    detail: Detail = "medium",
+    frame: Size | None = None,
+    captions: Sequence[str] = (),
+    on_step: Callable[[str], Any] = lambda step: None,
+) -> ExportReport:
+    """Nothing at `out` changes unless the new bundle passes every check."""
+    config = model.eval().config
+    frame = frame or Size(config.camera.width, config.camera.height)
+    grid = config.network.grid(frame.width / frame.height, detail)
+    with staged_bundle(out) as folder:
+        on_step("Encoding the captions")
+        write_json(folder / LATENTS, _latents(model, [config.generic_caption, *captions]))
+        (folder / VOCABULARY).write_bytes("\n".join(clip_vocabulary()).encode())
+
+        on_step("Running the checkpoint on a real frame")
+        reference: dict[str, Any] = run_in_torch(split(model, grid), reference_inputs(config))
+        if not all(np.isfinite(tensor).all() for tensor in reference.values()):
+            raise WordepthError("the checkpoint's output for the reference frame is not finite")
+        np.savez(folder / REFERENCE, **reference)
+
+        probes, peaks = probe_inputs(reference), []
+        for graph_name, graph in split(rewritten(model, grid), grid).items():
+            on_step(f"Exporting {graph_name}")
+            exported = to_onnx(graph, reference)
+            if graph_name == "sampler":
+                resize_before_transposing(exported.graph)
+            if precision == "fp16":
+                peaks.append(check_fp16_range(graph_name, exported, probes))
+                to_fp16(exported)
+            onnx.save(exported, folder / f"{graph_name}.onnx")
+
+        on_step("Comparing the bundle with the checkpoint")
+        manifest = Manifest(
+            checkpoint_name=name,
+            checkpoint_id=identity(model),
+            precision=precision,
+            detail=detail,
+            frame=frame,
+            grid=Size(grid.width, grid.height),
+            depth_range=config.depth_range,
+            training_camera=config.camera,
+            camera=config.camera,
+            generic_caption=config.generic_caption,
+            tolerance=_DEVICE_TOLERANCE[precision],
+        )
+        return ExportReport(seal(folder, manifest).manifest, check_parity(folder), max(peaks, default=None))
+
+
+@torch.no_grad()
+def _latents(model: WorDepth, captions: Sequence[str]) -> dict[str, StoredLatent]:
+    features = TextTower(model.config.text).features(map(clean_caption, captions))
+    prior = model.text_vae(torch.stack(list(features.values())))
+    return dict(zip(features, map(StoredLatent, prior.mu.tolist(), prior.sigma.tolist()), strict=True))

@@ -1,0 +1,55 @@
+"""The ways to run a bundle, and the choice between them."""
+
+import logging
+
+from wordepth_runtime.backends.gpu import gpu_name
+from wordepth_runtime.backends.interface import Backend, UnavailableError
+from wordepth_runtime.backends.onnx_runtime import OnnxRuntimeBackend, require_onnx_runtime
+from wordepth_runtime.bundle import Bundle
+from wordepth_runtime.errors import WordepthError
+
+BACKENDS = ("tensorrt", "cuda", "cpu")
+_log = logging.getLogger("wordepth")
+
+
+def why_unavailable(name: str) -> str | None:
+    try:
+        if name != "cpu" and not gpu_name():
+            return "this machine has no NVIDIA GPU with a working driver"
+        if name == "tensorrt":
+            from wordepth_runtime.backends.cuda import load_driver
+            from wordepth_runtime.backends.engine_compiler import load_tensorrt
+
+            load_driver()
+            load_tensorrt()
+        else:
+            require_onnx_runtime(name)
+    except UnavailableError as error:
+        return str(error)
+    return None
+
+
+def open_backend(bundle: Bundle, name: str, threads: int | None) -> Backend:
+    if name not in ("auto", *BACKENDS):
+        raise WordepthError(f"there is no back end {name!r}; choose auto, {', '.join(BACKENDS)}")
+    reasons: list[str] = []
+    for candidate in BACKENDS if name == "auto" else (name,):
+        try:
+            backend = _open(bundle, candidate, threads)
+        except UnavailableError as error:
+            reasons.append(f"the {candidate} back end is not available: {error}")
+            continue
+        if reasons and gpu_name():
+            _log.warning("This machine has a GPU, but runs the %s back end, because %s", candidate, "; ".join(reasons))
+        return backend
+    raise UnavailableError("; ".join(reasons))
+
+
+def _open(bundle: Bundle, name: str, threads: int | None) -> Backend:
+    if reason := why_unavailable(name):
+        raise UnavailableError(reason)
+    if name == "tensorrt":
+        from wordepth_runtime.backends.tensor_rt import TensorRtBackend
+
+        return TensorRtBackend(bundle)
+    return OnnxRuntimeBackend(bundle, name, threads)

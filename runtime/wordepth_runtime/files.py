@@ -1,0 +1,52 @@
+"""Hashing, and writes that land whole or not at all."""
+
+import hashlib
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from wordepth_runtime.errors import explained
+
+
+def file_sha256(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def flush_to_disk(path: Path) -> None:
+    """A robot can lose power at any time, and a rename may reach the disk before the content does."""
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def atomic_path(path: Path, *, durable: bool = True) -> Iterator[Path]:
+    """Yield a scratch path that becomes `path` if the block succeeds. `durable` waits for the disk."""
+    scratch = path.with_name(f".{secrets.token_hex(8)}.partial")
+    with explained(f"cannot write {path}", OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield scratch
+            if durable:
+                flush_to_disk(scratch)
+            scratch.replace(path)
+        finally:
+            scratch.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: Any) -> None:
+    with atomic_path(path) as scratch:
+        scratch.write_bytes(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
+
+
+def read_text(path: Path) -> str:
+    with explained(f"cannot read {path} as UTF-8 text", OSError, UnicodeError):
+        return path.read_text(encoding="utf-8-sig")

@@ -1,0 +1,70 @@
+"""Checkpoints: one safetensors file with the learned tensors, the model's config and a format version."""
+
+import hashlib
+from pathlib import Path
+
+import msgspec
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from wordepth.config import ModelConfig
+from wordepth.model import WorDepth
+from wordepth_runtime.errors import WordepthError, explained
+from wordepth_runtime.files import atomic_path
+
+FORMAT_VERSION = 1
+SHIPPED = Path(__file__).with_name("weights") / "indoor.safetensors"
+
+
+def write_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str]) -> None:
+    with atomic_path(path) as scratch, explained(f"cannot write {path}", SafetensorError):
+        save_file({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}, scratch, metadata)
+
+
+def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
+    with explained(f"cannot read {path}", OSError, SafetensorError), safe_open(path, "pt") as file:
+        return {name: file.get_tensor(name) for name in file.keys()}, file.metadata() or {}  # noqa: SIM118
+
+
+def save_checkpoint(model: WorDepth, path: Path, dtype: torch.dtype = torch.float32) -> None:
+    metadata = {"wordepth_format": str(FORMAT_VERSION), "config": msgspec.json.encode(model.config).decode()}
+    write_tensors(path, {name: tensor.to(dtype) for name, tensor in model.learned().items()}, metadata)
+
+
+def load_checkpoint(path: Path) -> WorDepth:
+    tensors, metadata = read_tensors(path)
+    version = metadata.get("wordepth_format")
+    if version is None:
+        raise WordepthError(f"{path} is a safetensors file, but not a WorDepth checkpoint")
+    if version != str(FORMAT_VERSION):
+        raise WordepthError(
+            f"{path} has checkpoint format {version}, and this release reads format {FORMAT_VERSION}; upgrade wordepth"
+        )
+    with explained(f"{path} has a damaged config", msgspec.DecodeError):
+        config = msgspec.json.decode(metadata.get("config", ""), type=ModelConfig)
+    model = WorDepth(config)
+    load_learned(model, tensors, path)
+    return model.eval()
+
+
+def load_learned(model: WorDepth, tensors: dict[str, Tensor], source: Path) -> None:
+    """Set every learned tensor. A missing one would stay random, and give plausible, wrong depth."""
+    learned = model.learned()
+    if odd := sorted(learned.keys() ^ tensors.keys()):
+        raise WordepthError(f"{source} does not match its config: {odd[0]} is {'missing' if odd[0] in learned else 'extra'}")
+    for name, tensor in tensors.items():
+        if tensor.shape != learned[name].shape:
+            raise WordepthError(f"{source}: {name} has shape {list(tensor.shape)}, not {list(learned[name].shape)}")
+        if not tensor.isfinite().all():
+            raise WordepthError(f"{source}: {name} holds values that are not finite")
+    model.load_state_dict(tensors, strict=False)
+
+
+def identity(model: WorDepth) -> str:
+    """The same for the same config and weights, whichever file they came from."""
+    digest = hashlib.sha256(msgspec.json.encode(model.config))
+    for _, tensor in sorted(model.learned().items()):
+        digest.update(tensor.detach().cpu().contiguous().numpy().data)
+    return digest.hexdigest()

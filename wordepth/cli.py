@@ -1,0 +1,18 @@
+"""The `wordepth` command."""
+
+import argparse
+from collections.abc import Sequence
+
+from wordepth.commands import build, evaluate, predict, train
+from wordepth.commands.common import run_command
+
+_COMMANDS = {"predict": predict, "build": build, "eval": evaluate, "train": train}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="wordepth", description="Metric depth from one camera and a line of text.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, command in _COMMANDS.items():
+        command.add_arguments(commands.add_parser(name, help=command.__doc__, description=command.__doc__))
+    options = parser.parse_args(argv)
+    return run_command(f"wordepth {options.command}", _COMMANDS[options.command].run, options)

@@ -1,0 +1,57 @@
+"""Train a model. Repeating the command resumes a run that was stopped."""
+
+import argparse
+from pathlib import Path
+
+from wordepth.commands.common import add_data, add_skips, data_source, load_model, say
+from wordepth.training.presets import PRESETS, configured
+from wordepth_runtime.errors import WordepthError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_data(parser)
+    parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="the run's folder")
+    parser.add_argument("--preset", choices=PRESETS, default="indoor", help="the recipe (default: %(default)s)")
+    parser.add_argument(
+        "--set", action="append", default=[], metavar="NAME=VALUE", help="change the recipe, as in text_ratio=0.5"
+    )
+    parser.add_argument(
+        "--init", type=Path, metavar="CHECKPOINT", help="start from this model; `indoor` names the shipped one"
+    )
+    add_skips(parser)
+    parser.add_argument("--val-list", metavar="FILE", help="validate on these frames (default: held-out scenes)")
+    parser.add_argument("--val-data", metavar="DIR", help="where they lie, if apart from --data")
+    parser.add_argument("--val-captions", metavar="DIR", help="their captions")
+    parser.add_argument("--workers", type=int, choices=range(65), default=0, metavar="N", help="loader processes")
+
+
+def run(options: argparse.Namespace) -> None:
+    import msgspec
+    import torch
+
+    from wordepth.data.layouts import find_samples
+    from wordepth.model import WorDepth
+    from wordepth.training.loop import train
+    from wordepth.training.preparation import hold_out
+
+    recipe, source = PRESETS[options.preset], data_source(options)
+    samples = find_samples(source, "train")
+    start = None
+    if options.init:
+        start = load_model(None if options.init == Path("indoor") else options.init, options.skips)
+        recipe = msgspec.structs.replace(recipe, model=start.config)
+    recipe = configured(recipe, options.set)
+    if start and recipe.model != start.config:
+        raise WordepthError("--init fixes the model, so --set cannot change model.*")
+
+    if options.val_list or options.val_data:
+        changes = {"root": options.val_data or source.root, "list_file": options.val_list, "captions": options.val_captions}
+        validation = find_samples(msgspec.structs.replace(source, **changes), "test")
+    else:
+        samples, validation = hold_out(samples, recipe.validation_share)
+    say(f"{len(samples)} training frames, {len(validation)} for validation")
+    if samples[0].caption is None and recipe.model.language:
+        say(f"The data has no captions, so every frame gets {recipe.model.generic_caption!r}; see `wordepth caption`")
+
+    torch.manual_seed(recipe.seed)
+    train(start or WorDepth(recipe.model), recipe, samples, validation, options.out, options.workers)

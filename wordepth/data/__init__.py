@@ -1,0 +1,1 @@
+"""Frames with measured depth, as data sets lay them out on disk."""

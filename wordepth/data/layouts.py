@@ -1,0 +1,86 @@
+"""Finds the samples in a folder: by a list in the format of BTS, or as plain `rgb/` and `depth/` folders."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+from wordepth.config import Config
+from wordepth.data.protocols import PROTOCOLS, DatasetName
+from wordepth.data.samples import Sample
+from wordepth.images import image_size, images_in
+from wordepth.lenses import read_calibration
+from wordepth_runtime.errors import WordepthError, explained
+from wordepth_runtime.files import read_text
+
+Split = Literal["train", "test"]
+
+
+class DataSource(Config, frozen=True):
+    """Where a data set lies. All but `root` are found inside it when they are not given."""
+
+    root: str
+    dataset: DatasetName | None = None
+    list_file: str | None = None
+    depth_root: str | None = None
+    captions: str | None = None
+
+
+def find_samples(source: DataSource, split: Split, *, read_captions: bool = True) -> list[Sample]:
+    root = Path(source.root)
+    if not root.is_dir():
+        raise WordepthError(f"the data folder {root} does not exist")
+    list_file = Path(source.list_file or root / f"{split}_files.txt")
+    if source.list_file or list_file.exists():
+        samples, captions = _listed_samples(source, split, list_file), root / "text" / split
+    elif (root / "rgb").is_dir():
+        samples, captions = _folder_samples(source), root / "text"
+    else:
+        raise WordepthError(f"{root} holds neither {list_file.name} nor an rgb/ folder; name a list with --list")
+    if not samples:
+        raise WordepthError(f"{root} has no {split} frames with depth")
+    if not read_captions or not (source.captions or captions.is_dir()):
+        return samples
+    return [replace(sample, caption=_read_caption(Path(source.captions or captions), sample)) for sample in samples]
+
+
+def _read_caption(folder: Path, sample: Sample) -> str:
+    path = (folder / sample.name).with_suffix(".txt")
+    if caption := read_text(path).strip():
+        return caption
+    raise WordepthError(f"the caption file {path} is empty")
+
+
+def _listed_samples(source: DataSource, split: Split, list_file: Path) -> list[Sample]:
+    root = Path(source.root)
+    image_root = root / split if (root / split).is_dir() else root
+    depth_root = Path(source.depth_root or image_root)
+    protocol = PROTOCOLS[source.dataset or "nyu"]
+    samples = []
+    for number, line in enumerate(read_text(list_file).splitlines(), 1):
+        fields = line.split()
+        if not fields or fields[1:2] == ["None"]:  # KITTI's lists say None for a frame without depth.
+            continue
+        with explained(f"{list_file}, line {number}, is not `image depth focal`", ValueError):
+            image, depth, focal = (field.replace("\\", "/").lstrip("/") for field in fields)
+            scene = str(Path(image).parent)
+            samples.append(Sample(image, image_root / image, depth_root / depth, float(focal), None, scene, protocol))
+    return samples
+
+
+def _folder_samples(source: DataSource) -> list[Sample]:
+    root = Path(source.root)
+    camera = read_calibration(root / "camera.json")
+    protocol = replace(PROTOCOLS[source.dataset or "folder"], depth_units_per_metre=camera.depth_units_per_metre)
+    depth_root = Path(source.depth_root or root / "depth")
+    depths = {path.relative_to(depth_root).with_suffix(""): path for path in images_in(depth_root, recursive=True)}
+    samples = []
+    for image in images_in(root / "rgb", recursive=True):
+        name = image.relative_to(root / "rgb")
+        depth = depths.get(name.with_suffix(""))
+        if depth is None:
+            raise WordepthError(f"{image} has no depth image of the same name in {depth_root}")
+        lens = camera.for_frame(*image_size(image)) if camera.size else camera.intrinsics
+        focal = math.sqrt(lens.fx * lens.fy)
+        samples.append(Sample(name.as_posix(), image, depth, focal, None, str(name.parent), protocol))
+    return samples

@@ -1,0 +1,60 @@
+"""One frame with its measured depth."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from wordepth.data.protocols import Protocol
+from wordepth.images import UNREADABLE, read_image
+from wordepth_runtime.camera import check_focal
+from wordepth_runtime.errors import WordepthError, explained
+
+
+@dataclass(frozen=True)
+class Sample:
+    name: str
+    image: Path
+    depth: Path
+    # In pixels of the image.
+    focal: float
+    caption: str | None
+    # Frames of one scene look alike, so they stay on one side of a validation split.
+    scene: str
+    protocol: Protocol
+
+    def load(self) -> tuple[Image.Image, NDArray[np.float32]]:
+        """The whole image, and its depth in metres with 0 for no reading."""
+        image, depth = read_image(self.image), self._read_depth()
+        if depth.shape != (image.height, image.width):
+            raise WordepthError(
+                f"{self.depth} is {depth.shape[1]}x{depth.shape[0]}, but its image is {image.width}x{image.height}"
+            )
+        size, crop = self.protocol.frame_size, self.protocol.input_crop
+        if (size and image.size != size) or (crop and (image.width < crop[0] or image.height < crop[1])):
+            raise WordepthError(
+                f"{self.image} is {image.width}x{image.height}, which is no {self.protocol.name} frame; "
+                "name the data set with --dataset"
+            )
+        try:
+            check_focal(self.focal, *image.size)
+        except WordepthError as error:
+            raise WordepthError(f"{self.image}: {error}") from None
+        return image, depth
+
+    def input_box(self, width: int, height: int) -> tuple[int, int, int, int]:
+        """The left, top, right and bottom of the part that the network is shown."""
+        crop_width, crop_height = self.protocol.input_crop or (width, height)
+        left = (width - crop_width) // 2
+        return left, height - crop_height, left + crop_width, height
+
+    def _read_depth(self) -> NDArray[np.float32]:
+        with explained(f"cannot read the depth {self.depth}", *UNREADABLE), Image.open(self.depth) as image:
+            if not image.mode.startswith("I"):
+                raise WordepthError(f"{self.depth} is not a 16-bit depth image (its mode is {image.mode})")
+            units = np.asarray(image).astype(np.uint16)
+        if self.protocol.name == "sunrgbd":  # Its files hold millimetres rotated left by three bits.
+            units = (units >> 3) | (units << 13)
+        return units.astype(np.float32) / np.float32(self.protocol.depth_units_per_metre)

@@ -1,0 +1,74 @@
+"""The arithmetic between a camera's frame and the working grid. Training runs it, and export puts it in the graphs."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from wordepth.config import Grid, ModelConfig
+
+_IMAGENET_MEAN = (0.485, 0.456, 0.406)
+_IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
+_MAX_BRIGHTENING = 16.0
+
+
+class Framing(nn.Module):
+    """Scales a frame to fit the grid without distorting it, centres it there, and undoes both for the depth."""
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, config: ModelConfig, grid: Grid) -> None:
+        super().__init__()
+        self.config, self.grid = config, grid
+        self.register_buffer("mean", torch.tensor(_IMAGENET_MEAN).view(3, 1, 1))
+        self.register_buffer("deviation", torch.tensor(_IMAGENET_DEVIATION).view(3, 1, 1))
+
+    def window(self, height: int, width: int) -> tuple[int, int, int, int]:
+        """The top, left, height and width of the part of the grid that such a frame fills."""
+        rows = _fitted(height, width, self.grid.height, self.grid.width)
+        columns = _fitted(width, height, self.grid.width, self.grid.height)
+        return (self.grid.height - rows) // 2, (self.grid.width - columns) // 2, rows, columns
+
+    def to_grid(self, frames: Tensor, colour: Tensor, height: int, width: int) -> Tensor:
+        """uint8 [N, H, W, C] to the network's input. `colour`, [C + 1, 3], maps a pixel and a 1 to RGB levels."""
+        _, _, rows, columns = self.window(height, width)
+        samples = self.config.oversampling
+        pixels = frames.float().permute(0, 3, 1, 2)
+        pixels = functional.interpolate(pixels, (rows * samples, columns * samples), mode="bilinear")
+        if samples > 1:
+            pixels = functional.avg_pool2d(pixels, samples)
+        rgb = (pixels.permute(0, 2, 3, 1) @ colour[:-1] + colour[-1]).permute(0, 3, 1, 2) / 255
+        if floor := self.config.min_brightness:
+            rgb = rgb * (floor / rgb.mean((1, 2, 3), keepdim=True).clamp(floor / _MAX_BRIGHTENING, floor))
+        return self.pad((rgb - self.mean) / self.deviation, height, width)
+
+    def pad(self, content: Tensor, height: int, width: int) -> Tensor:
+        top, left, rows, columns = self.window(height, width)
+        padded = functional.pad(content, (left, self.grid.width - columns - left, top, self.grid.height - rows - top))
+        # The reshape tells a compiler that the size is fixed from here on.
+        return padded.reshape(content.shape[0], content.shape[1], *self.grid)
+
+    def log_zoom(self, focal: Tensor, height: int, width: int) -> Tensor:
+        """How much larger things look on the grid than through the training camera. Depth grows in proportion.
+
+        `focal` is the focal length divided by the frame's long side, so that it does not depend on resolution.
+        """
+        _, _, rows, columns = self.window(height, width)
+        camera = self.config.camera
+        training_focal = camera.focal * math.sqrt(self.grid.height * self.grid.width / (camera.height * camera.width))
+        return torch.log(focal * torch.sym_max(rows, columns) / training_focal)
+
+    def to_frame(self, log_depth: Tensor, height: int, width: int) -> Tensor:
+        """Log depth on the grid, [N, 1, h, w], to metres within the model's range at the frame's size, [N, H, W]."""
+        top, left, rows, columns = self.window(height, width)
+        metres = log_depth[:, :, top : top + rows, left : left + columns].exp()
+        metres = functional.interpolate(metres, (height, width), mode="bilinear")
+        return metres.clamp(*self.config.depth_range).squeeze(1)
+
+
+def _fitted(side: int, other_side: int, room: int, other_room: int) -> int:
+    """The side's length once the frame fits the grid, rounded in integers so that every back end agrees."""
+    scaled = (2 * side * other_room + other_side) // (2 * other_side)
+    return torch.sym_max(1, torch.sym_min(room, scaled))

@@ -1,0 +1,33 @@
+"""The one model class: a caption sets a prior over scenes, and the image picks from it."""
+
+import torch
+from torch import Tensor, nn
+
+from wordepth.config import ModelConfig
+from wordepth.model.latent import Prior
+from wordepth.model.text_vae import StandardPrior, TextVae
+from wordepth.model.vit import VitDecoder, VitSampler
+
+
+class WorDepth(nn.Module):
+    """Depth is a logarithm on the working grid, as seen by the training camera; `Framing` makes metres of it."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.text_vae = TextVae(config) if config.language else StandardPrior(config)
+        self.sampler = VitSampler(config, config.network)
+        self.decoder = VitDecoder(config, config.network)
+
+    def forward(self, pixels: Tensor, prior: Prior) -> tuple[Tensor, Tensor]:
+        """The image branch: log depth, and the epsilon that the sampler chose for each patch."""
+        epsilon, skips = self.sampler(pixels, prior)
+        return self.decoder(prior.pick(epsilon), skips), epsilon
+
+    def generate(self, prior: Prior, noise: Tensor) -> Tensor:
+        """The text branch: log depth from a caption alone, with Gaussian noise in the place of epsilon."""
+        return self.decoder(prior.pick(noise), None)
+
+    def learned(self) -> dict[str, torch.nn.Parameter]:
+        """What training changes and a checkpoint stores. The rest is loaded by name."""
+        return {name: parameter for name, parameter in self.named_parameters() if parameter.requires_grad}

@@ -1,0 +1,45 @@
+"""The paper's two kinds of step. The branch that a step freezes gets no gradient, so the optimiser passes it over."""
+
+import torch
+from torch import Tensor, nn
+
+from wordepth.config import Grid
+from wordepth.model import WorDepth
+from wordepth.training.batches import Batch
+from wordepth.training.losses import gradient_loss, kl_divergence, log_error, scale_invariant_loss
+from wordepth.training.recipe import Recipe
+
+
+class Objective(nn.Module):
+    """A module, because data-parallel training has to see the whole step as one forward pass."""
+
+    def __init__(self, model: WorDepth, recipe: Recipe) -> None:
+        super().__init__()
+        self.model, self.recipe = model, recipe
+
+    def forward(self, batch: Batch) -> Tensor:
+        return self._text_loss(batch) if batch.is_text_step else self._image_loss(batch)
+
+    def _text_loss(self, batch: Batch) -> Tensor:
+        prior = self.model.text_vae(batch.features)
+        cells = self.model.decoder.latent_shape(Grid(*batch.truth.shape[2:]))
+        drawn = cells if self.recipe.noise == "per_patch" else (1, 1)
+        noise = torch.randn(*prior.mu.shape, *drawn, device=prior.mu.device).expand(-1, -1, *cells)
+        error, valid = log_error(self.model.generate(prior, noise), batch.truth, self.model.config.depth_range)
+        divergence = kl_divergence(prior.mu.float(), prior.sigma.float())
+        return scale_invariant_loss(error, valid, self.recipe.loss) + self.recipe.loss.text_kl_weight * divergence
+
+    def _image_loss(self, batch: Batch) -> Tensor:
+        weights, joint = self.recipe.loss, self.recipe.text_ratio == 0
+        with torch.set_grad_enabled(joint):
+            prior = self.model.text_vae(batch.features)
+        log_depth, epsilon = self.model(batch.pixels, prior)
+        log_depth = log_depth + batch.log_zoom.view(-1, 1, 1, 1)
+        error, valid = log_error(log_depth, batch.truth, self.model.config.depth_range)
+        deviation, mean = torch.std_mean(epsilon.float(), dim=(0, 2, 3))
+        loss = scale_invariant_loss(error, valid, weights) + weights.image_kl_weight * kl_divergence(mean, deviation)
+        if weights.gradient_weight:
+            loss = loss + weights.gradient_weight * gradient_loss(error, valid)
+        if joint:
+            loss = loss + weights.text_kl_weight * kl_divergence(prior.mu.float(), prior.sigma.float())
+        return loss

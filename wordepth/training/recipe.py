@@ -1,0 +1,86 @@
+"""How a model is trained. The defaults are the recipe of the shipped weights."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from wordepth.config import Config, Count, Detail, ModelConfig, Positive, Share
+
+Weight = Annotated[float, msgspec.Meta(ge=0)]
+Range = tuple[Positive, Positive]
+
+
+class Damage(Config, frozen=True):
+    """Bad light and motion."""
+
+    share: Share = 0.25
+    # In pixels of a frame 640 wide.
+    max_blur: Weight = 6.0
+    min_exposure: Positive = 0.08
+    # In levels out of 255.
+    max_noise: Weight = 7.0
+
+
+class Augmentation(Config, frozen=True):
+    flip: Share = 0.5
+    max_degrees: Weight = 7.0
+    rotated_share: Share = 0.4
+    gamma: Range = (0.75, 1.33)
+    brightness: Range = (0.7, 1.3)
+    channel_gain: Range = (0.87, 1.15)
+    saturation: Range = (0.4, 1.4)
+    grey_share: Share = 0.05
+    # The smallest crop, as a share of the largest one of that aspect.
+    min_crop: Annotated[float, msgspec.Meta(gt=0, le=1)] = 0.62
+    # Crops keep this many pixels from the edge, where NYU has a white border that no other camera has.
+    border: Annotated[int, msgspec.Meta(ge=0)] = 8
+    border_kept_share: Share = 0.2
+    # Width over height of the working grid, each with its weight. None keeps the data's own aspect.
+    aspects: tuple[tuple[Positive, Positive], ...] | None = ((4 / 3, 0.7), (16 / 9, 0.17), (3 / 4, 0.08), (9 / 16, 0.05))
+    # The share of frames with another aspect than the grid's, which are therefore padded.
+    padded_share: Share = 0.15
+    damage: Damage = Damage()
+    # Image steps sometimes get a generic or a wrong caption, as a robot's frames do.
+    generic_caption_share: Share = 0.15
+    wrong_caption_share: Share = 0.1
+
+
+class LossConfig(Config, frozen=True):
+    # See `scale_invariant_loss`.
+    form: Literal["paper", "authors", "root"] = "root"
+    gamma: Share = 0.7
+    gradient_weight: Weight = 0.5
+    text_kl_weight: Weight = 1e-3
+    image_kl_weight: Weight = 1e-3
+
+
+class Recipe(Config, frozen=True):
+    model: ModelConfig = msgspec.field(default_factory=ModelConfig)
+    # Passes over the training frames. Text steps count towards them.
+    epochs: Positive = 45
+    # Frames a step, in each process.
+    batch_size: Count = 4
+    # The paper's p: the share of text steps. 0 trains the text-VAE jointly, in the image steps.
+    text_ratio: Share = 0.2
+    # The paper repeats one noise vector over the grid; its authors' code draws one for each patch.
+    noise: Literal["shared", "per_patch"] = "shared"
+    backbone_rate: Positive = 2.5e-4
+    head_rate: Positive = 6e-4
+    text_rate: Positive = 2e-4
+    # The rates fall along a cosine to this share of themselves.
+    final_rate_share: Share = 0.01
+    warmup_share: Share = 0.02
+    weight_decay: Weight = 0.02
+    max_gradient_norm: Positive | None = 1.0
+    precision: Literal["no", "bf16", "fp16"] = "bf16"
+    details: dict[Detail, Positive] = msgspec.field(default_factory=lambda: {"low": 0.35, "medium": 0.45, "high": 0.2})
+    # Scale depth by each frame's focal length, so that the model holds for other lenses.
+    use_focal: bool = True
+    loss: LossConfig = LossConfig()
+    augmentation: Augmentation = Augmentation()
+    # The share of the training scenes that is held out, when no validation data is given.
+    validation_share: Share = 0.06
+    # Steps between validations, and between saves of the state that a run resumes from.
+    validate_every: Count = 1000
+    save_every: Count = 200
+    seed: Annotated[int, msgspec.Meta(ge=0)] = 0
