@@ -9,6 +9,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
+from wordepth.authors_checkpoint import read_authors_checkpoint
 from wordepth.config import ModelConfig
 from wordepth.model import WorDepth
 from wordepth_runtime.errors import WordepthError, explained
@@ -33,7 +34,24 @@ def save_checkpoint(model: WorDepth, path: Path, dtype: torch.dtype = torch.floa
     write_tensors(path, {name: tensor.to(dtype) for name, tensor in model.learned().items()}, metadata)
 
 
-def load_checkpoint(path: Path) -> WorDepth:
+def load_checkpoint(path: Path, skips: bool | None = None) -> WorDepth:
+    """Ours, or one from the WorDepth authors' code, for which `skips` says how it was trained."""
+    with explained(f"cannot read the checkpoint {path}", OSError), path.open("rb") as file:
+        start = file.read(9)
+    if start.endswith(b"{"):  # safetensors: a length, then JSON.
+        config, tensors = _read_ours(path)
+        if skips not in (None, getattr(config.network, "skips", True)):
+            raise WordepthError(f"{path} records its own use of skips; leave out --skips and --no-skips")
+    elif start.startswith((b"PK", b"\x80")):  # torch.save: a zip archive, or a bare pickle.
+        config, tensors = read_authors_checkpoint(path, skips)
+    else:
+        raise WordepthError(f"{path} is not a checkpoint: it is neither a safetensors file nor a torch file")
+    model = WorDepth(config)
+    load_learned(model, tensors, path)
+    return model.eval()
+
+
+def _read_ours(path: Path) -> tuple[ModelConfig, dict[str, Tensor]]:
     tensors, metadata = read_tensors(path)
     version = metadata.get("wordepth_format")
     if version is None:
@@ -43,17 +61,16 @@ def load_checkpoint(path: Path) -> WorDepth:
             f"{path} has checkpoint format {version}, and this release reads format {FORMAT_VERSION}; upgrade wordepth"
         )
     with explained(f"{path} has a damaged config", msgspec.DecodeError):
-        config = msgspec.json.decode(metadata.get("config", ""), type=ModelConfig)
-    model = WorDepth(config)
-    load_learned(model, tensors, path)
-    return model.eval()
+        return msgspec.json.decode(metadata.get("config", ""), type=ModelConfig), tensors
 
 
 def load_learned(model: WorDepth, tensors: dict[str, Tensor], source: Path) -> None:
     """Set every learned tensor. A missing one would stay random, and give plausible, wrong depth."""
     learned = model.learned()
     if odd := sorted(learned.keys() ^ tensors.keys()):
-        raise WordepthError(f"{source} does not match its config: {odd[0]} is {'missing' if odd[0] in learned else 'extra'}")
+        raise WordepthError(
+            f"{source} does not match its config: {odd[0]} is {'missing' if odd[0] in learned else 'extra'}"
+        )
     for name, tensor in tensors.items():
         if tensor.shape != learned[name].shape:
             raise WordepthError(f"{source}: {name} has shape {list(tensor.shape)}, not {list(learned[name].shape)}")

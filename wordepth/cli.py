@@ -3,10 +3,17 @@
 import argparse
 from collections.abc import Sequence
 
-from wordepth.commands import build, evaluate, predict, train
+from wordepth.commands import build, caption, evaluate, generate, predict, train
 from wordepth.commands.common import run_command
 
-_COMMANDS = {"predict": predict, "build": build, "eval": evaluate, "train": train}
+_COMMANDS = {
+    "predict": predict,
+    "build": build,
+    "eval": evaluate,
+    "train": train,
+    "caption": caption,
+    "generate": generate,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -6,11 +6,14 @@ from typing import Annotated, Literal, NamedTuple
 import msgspec
 
 from wordepth_runtime.camera import Camera
+from wordepth_runtime.errors import WordepthError
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
 Width = Annotated[int, msgspec.Meta(ge=1, le=8192)]
 Positive = Annotated[float, msgspec.Meta(gt=0)]
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+_SwinSide = Annotated[int, msgspec.Meta(ge=32, le=4096, multiple_of=32)]
+_Blocks = Annotated[int, msgspec.Meta(ge=1, le=64)]
 Detail = Literal["low", "medium", "high"]
 
 # A grid follows the frame's aspect up to here; a thinner frame is padded.
@@ -55,18 +58,75 @@ class VitConfig(Config, frozen=True, tag="vit"):
         return Grid(*sides) if aspect >= 1 else Grid(*reversed(sides))
 
 
+class SwinConfig(Config, frozen=True, tag="swin"):
+    """The paper's network, which works at its training size alone. The defaults are Swin-L's."""
+
+    # Where training starts the backbone from, or None for a random start. A checkpoint holds all of it.
+    timm_name: str | None = "swin_large_patch4_window12_384.ms_in22k"
+    # Width and height.
+    size: tuple[_SwinSide, _SwinSide] = (640, 480)
+    width: Width = 192
+    depths: tuple[_Blocks, _Blocks, _Blocks, _Blocks] = (2, 2, 18, 2)
+    heads: tuple[Width, Width, Width, Width] = (6, 12, 24, 48)
+    window: Annotated[int, msgspec.Meta(ge=2, le=32)] = 12
+    stochastic_depth: Share = 0.2
+    # The decoder's channels at a 16th, an 8th and a quarter of the size, and those of its depth features.
+    widths: tuple[Width, Width, Width] = (512, 256, 64)
+    depth_width: Width = 128
+    skips: bool = True
+
+    def __post_init__(self) -> None:
+        if any(self.width * 2**stage % heads for stage, heads in enumerate(self.heads)):
+            raise ValueError("each stage's heads must divide its width")
+        if any(width % 4 for width in (self.width, *self.widths)):
+            raise ValueError("the widths must be multiples of 4")
+
+    def grid(self, aspect: float, detail: Detail) -> Grid:
+        width, height = self.size
+        if detail != "medium":
+            raise WordepthError(f"the paper's network works at {width}x{height} alone, so it has no {detail} detail")
+        return Grid(height, width)
+
+
 class ModelConfig(Config, frozen=True):
-    network: VitConfig = msgspec.field(default_factory=VitConfig)
+    network: VitConfig | SwinConfig = msgspec.field(default_factory=VitConfig)
     text: TextConfig = TextConfig()
     # False gives the paper's baseline: every caption has the standard normal prior.
     language: bool = True
     latent_size: Width = 64
+    # In the text branch the paper repeats one noise vector over the grid. Its authors' code draws one for each patch.
+    text_noise: Literal["shared", "per_patch"] = "shared"
     depth_range: tuple[Positive, Positive] = (0.1, 10.0)
     # The log depth of an untrained network.
     log_depth_prior: float = 1.0
     camera: Camera = Camera(width=640, height=480, focal=518.8579)
+    # Depth is multiplied by the zoom against that camera, to this power. Geometry says 1; see training/zoom_fit.py.
+    zoom_exponent: Positive = 1.0
     # Samples along each side of a working pixel. Two keep large frames from aliasing.
     oversampling: Literal[1, 2] = 2
     # A frame whose mean level, from 0 to 1, is below this is brightened to it.
     min_brightness: Share = 0.3
     generic_caption: str = "An indoor scene."
+
+    def __post_init__(self) -> None:
+        if self.depth_range[0] >= self.depth_range[1]:
+            raise ValueError("depth_range is the nearest and then the farthest depth")
+
+
+PAPER_NYU = ModelConfig(
+    network=SwinConfig(),
+    latent_size=128,
+    depth_range=(0.001, 10.0),
+    log_depth_prior=1.54,
+    oversampling=1,
+    min_brightness=0,
+)
+PAPER_KITTI = msgspec.structs.replace(
+    PAPER_NYU,
+    network=SwinConfig(size=(1216, 352)),
+    depth_range=(0.001, 80.0),
+    log_depth_prior=2.54,
+    # KITTI's recording days have focal lengths from 707 to 722.
+    camera=Camera(width=1216, height=352, focal=718.0),
+    generic_caption="A street scene.",
+)

@@ -41,10 +41,11 @@ def evaluate(
         image, truth = sample.load()
         left, top, right, bottom = sample.input_box(*image.size)
         shown = np.asarray(image)[top:bottom, left:right]
-        intrinsics = Intrinsics(sample.focal, sample.focal, (right - left) / 2, (bottom - top) / 2)
+        focal = sample.focal if use_focal else None
+        intrinsics = Intrinsics(focal, focal, (right - left) / 2, (bottom - top) / 2) if focal else None
         # KITTI's scored part is defined on the whole frame, so the prediction goes back into it.
         depth = np.zeros_like(truth)
-        depth[top:bottom, left:right] = predict(shown, sample.caption or default_caption, intrinsics if use_focal else None)
+        depth[top:bottom, left:right] = predict(shown, sample.caption or default_caption, intrinsics)
         if frame_scores := score_frame(depth, truth, sample.protocol):
             scores.append(frame_scores)
             if on_frame:

@@ -1,5 +1,6 @@
 """Reads image files into frames."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -33,3 +34,10 @@ def image_size(path: Path) -> tuple[int, int]:
     """The stored width and height, from the header alone."""
     with explained(f"cannot read the image {path}", *UNREADABLE), Image.open(path) as image:
         return image.size
+
+
+def is_depth_image(path: Path) -> bool:
+    """Whether it has one channel of more than 8 bits. An unreadable file is left for `read_image` to name."""
+    with suppress(*UNREADABLE), Image.open(path) as image:
+        return image.mode.startswith(("I", "F"))
+    return False

@@ -16,6 +16,12 @@ _TICKS = 5
 _GAP = 6
 
 
+def limits_of(depths: NDArray[np.float32]) -> tuple[float, float]:
+    """A colour scale for these depths that ignores a few strays."""
+    near, far = np.percentile(depths, (0.5, 99.5))
+    return float(near) / 1.05, float(far) * 1.05
+
+
 def depth_picture(depth: NDArray[np.float32], limits: tuple[float, float]) -> Image.Image:
     """Colour follows the logarithm of depth between `limits`. Grey is no reading."""
     near, far = limits
@@ -31,11 +37,14 @@ def error_picture(depth: NDArray[np.float32], truth: NDArray[np.float32], counts
 
 
 def comparison(
-    frame: NDArray[np.uint8], depth: NDArray[np.float32], truth: NDArray[np.float32], counts: NDArray[np.bool_], title: str
+    frame: NDArray[np.uint8],
+    depth: NDArray[np.float32],
+    truth: NDArray[np.float32],
+    counts: NDArray[np.bool_],
+    title: str,
 ) -> Image.Image:
     """The frame, its depth and the truth on one scale, and the error where `counts`."""
-    near, far = np.percentile(np.concatenate([depth[counts], truth[counts]]), (0.5, 99.5))
-    limits = float(near) / 1.05, float(far) * 1.05
+    limits = limits_of(np.concatenate([depth[counts & (depth > 0)], truth[counts]]))
     panels = [
         (title, Image.fromarray(frame)),
         ("depth", depth_picture(depth, limits)),
@@ -83,5 +92,7 @@ def _with_scale(shares: NDArray[np.floating], known: NDArray[np.bool_], stops: S
     page.paste(_coloured(np.tile(np.linspace(0, 1, width), (line - _GAP, 1)), stops), (0, height + _GAP))
     for index, label in enumerate(labels):
         anchor = {0: "lm", len(labels) - 1: "rm"}.get(index, "mm")
-        ImageDraw.Draw(page).text((width * index / (len(labels) - 1), height + 1.5 * line), label, "black", font, anchor)
+        ImageDraw.Draw(page).text(
+            (width * index / (len(labels) - 1), height + 1.5 * line), label, "black", font, anchor
+        )
     return page

@@ -13,10 +13,10 @@ from wordepth.images import images_in, read_image
 from wordepth.lenses import Calibration, exif_intrinsics
 from wordepth.outputs import check_replaceable, is_our_png, output_paths, write_depth
 from wordepth_runtime import DepthEstimator, Latent, WordepthError
+from wordepth_runtime.errors import raise_together
 
 # While one thread is in the network, the others decode and write.
 _THREADS = 3
-_FAULTS_NAMED = 10
 
 
 def find_jobs(inputs: Sequence[Path], out: Path, suffix: str) -> dict[Path, Path]:
@@ -51,13 +51,15 @@ def predict_files(
 ) -> None:
     """A file that fails does not stop the others. The failures are raised together at the end."""
 
+    near, far = estimator.manifest.depth_range
+
     def process(source: Path) -> WordepthError | bool:
         """The failure, or else whether the bundle's camera had to be assumed."""
         try:
             image = read_image(source)
             intrinsics = calibration.for_frame(*image.size) if calibration else exif_intrinsics(image)
             depth = estimator.predict(np.asarray(image), latent, intrinsics=intrinsics)
-            write_depth(jobs[source], depth, kind, colour_limits or estimator.manifest.depth_range)
+            write_depth(jobs[source], depth, kind, colour_limits or (max(near, far / 20), far))
         except WordepthError as error:
             return error if str(source) in str(error) else WordepthError(f"{source}: {error}")
         return intrinsics is None
@@ -74,11 +76,9 @@ def predict_files(
     try:
         for result in tqdm(pool.map(process, jobs), "Predicting", len(jobs), unit="frame", delay=1, leave=False):
             if isinstance(result, WordepthError):
-                faults.append(str(result))
+                faults.append(result)
             elif result:
                 say_assumption()
     finally:
         pool.shutdown(cancel_futures=True)
-    if faults:
-        heading = [f"{len(faults)} of {len(jobs)} images failed:"] if len(jobs) > 1 else []
-        raise WordepthError("\n  ".join([*heading, *faults[:_FAULTS_NAMED]]))
+    raise_together(faults, len(jobs))

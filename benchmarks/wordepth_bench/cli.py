@@ -12,7 +12,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="wordepth-bench", description="Measure a bundle on this machine.")
     parser.add_argument("bundle", type=Path)
     parser.add_argument(
-        "--vs", action="append", default=[], type=Path, metavar="OTHER.onnx", help="time it in turn with ours; repeatable"
+        "--vs",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="OTHER.onnx",
+        help="time it in turn with ours; repeatable",
     )
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the report here too")
     parser.add_argument("--frame", type=frame_size, metavar="WxH", help="default: the size given at export")

@@ -29,7 +29,9 @@ def _on_onnx_runtime(graph: Path, device: str, threads: int | None) -> Peer:
     session, inputs = open_session(graph, device, threads), {}
     for tensor in session.get_inputs():
         if not all(isinstance(side, int) for side in tensor.shape[1:]):
-            raise WordepthError(f"{graph} has the input {tensor.name} of shape {tensor.shape}; export it at a fixed size")
+            raise WordepthError(
+                f"{graph} has the input {tensor.name} of shape {tensor.shape}; export it at a fixed size"
+            )
         dtype = tensor.type.removeprefix("tensor(").removesuffix(")")
         shape = tuple(side if isinstance(side, int) else 1 for side in tensor.shape)
         with explained(f"{graph} has an input of type {tensor.type}", TypeError):
@@ -42,7 +44,9 @@ def _on_tensorrt(graph: Path, stack: ExitStack) -> Peer:
     from wordepth_runtime.backends.engine_compiler import compile_graph, load_tensorrt
 
     trt = load_tensorrt()
-    chain = stack.enter_context(closing(EngineChain(trt, {graph.stem: compile_graph(trt, graph, {})}, {}, cuda_graphs=1)))
+    chain = stack.enter_context(
+        closing(EngineChain(trt, {graph.stem: compile_graph(trt, graph, {})}, {}, cuda_graphs=1))
+    )
     inputs = {name: _random(*description) for name, description in chain.host_inputs.items()}
     return Peer(lambda: chain.run(inputs), inputs)
 

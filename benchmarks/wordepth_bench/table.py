@@ -10,9 +10,17 @@ def format_report(report: Report) -> str:
         ("predict, whole call", report.predict, f"{report.fps:.1f} frames a second"),
         *((f"  {stage}", timing, "") for stage, timing in report.stages.items()),
         ("caption, cache hit", report.caption_hit, ""),
-        ("caption, cache miss", report.caption_miss, f"the first, which loads CLIP: {report.first_caption_miss_ms:.0f} ms"),
+        (
+            "caption, cache miss",
+            report.caption_miss,
+            f"the first, which loads CLIP: {report.first_caption_miss_ms:.0f} ms",
+        ),
         *(
-            (Path(peer.file).name, peer.time, f"ours is {peer.speedup:.2f}x as fast (its input: {', '.join(peer.inputs)})")
+            (
+                Path(peer.file).name,
+                peer.time,
+                f"ours is {peer.speedup:.2f}x as fast (its input: {', '.join(peer.inputs)})",
+            )
             for peer in report.peers
         ),
     ]
@@ -31,6 +39,7 @@ def format_report(report: Report) -> str:
             ),
             "",
             f"start to first depth: {report.startup_s:.2f} s",
-            f"peak host memory: {report.peak_memory_mb:.0f} MB, or {report.peak_memory_with_text_mb:.0f} MB with CLIP loaded",
+            f"peak host memory: {report.peak_memory_mb:.0f} MB, "
+            f"or {report.peak_memory_with_text_mb:.0f} MB with CLIP loaded",
         ]
     )

@@ -19,7 +19,8 @@ class Timing(msgspec.Struct, frozen=True):
     @classmethod
     def of(cls, seconds: Sequence[float]) -> "Timing":
         milliseconds = 1000 * np.array(seconds)
-        return cls(*np.percentile(milliseconds, (50, 95, 99)).tolist(), float(milliseconds.mean()))
+        p50, p95, p99 = np.percentile(milliseconds, (50, 95, 99)).tolist()
+        return cls(p50, p95, p99, float(milliseconds.mean()))
 
 
 def time_in_turn(calls: Mapping[str, Callable[[], object]], runs: int, title: str) -> dict[str, Timing]:

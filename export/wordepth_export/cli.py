@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from wordepth.commands.build import build_and_report
-from wordepth.commands.common import add_detail, add_skips, frame_size, load_model, run_command, say
+from wordepth.commands.common import add_detail, add_skips, frame_size, run_command, say
 from wordepth_runtime.backends import why_unavailable
 from wordepth_runtime.backends.engine_compiler import load_tensorrt
 from wordepth_runtime.backends.onnx_runtime import require_onnx_runtime
@@ -24,8 +24,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--fp16", action="store_true", help="compute in FP16, for GPUs (default: FP32)")
     add_detail(parser)
     parser.add_argument(
-        "--frame", type=frame_size, metavar="WxH", help="your camera's size, whose aspect the working grid takes "
-        "(default: the training camera's, 640x480 for the indoor weights)"
+        "--frame",
+        type=frame_size,
+        metavar="WxH",
+        help="your camera's size, whose aspect the working grid takes "
+        "(default: the training camera's, 640x480 for the indoor weights)",
     )
     parser.add_argument("--caption", action="append", default=[], metavar="TEXT", help="store its latent; repeatable")
     parser.add_argument("--captions", type=Path, metavar="FILE", help="likewise, with a caption on each line")
@@ -40,10 +43,11 @@ def _export(options: argparse.Namespace) -> None:
     if options.engines:
         load_tensorrt()  # Fail now rather than after the export.
     say("Loading the checkpoint (its frozen parts download once)")
+    from wordepth.checkpoint import SHIPPED, load_checkpoint
     from wordepth_export.export import export_bundle
 
     report = export_bundle(
-        load_model(options.checkpoint, options.skips),
+        load_checkpoint(options.checkpoint or SHIPPED, options.skips),
         options.out,
         name=options.checkpoint.stem if options.checkpoint else "indoor",
         precision="fp16" if options.fp16 else "fp32",

@@ -13,7 +13,7 @@ from wordepth.checkpoint import identity
 from wordepth.config import Detail
 from wordepth.model import WorDepth
 from wordepth.text import TextTower, clip_vocabulary
-from wordepth_export.graph_rewrite import resize_before_transposing
+from wordepth_export.graph_rewrite import fold_constants, resize_before_transposing
 from wordepth_export.precision import to_fp16
 from wordepth_export.reference import reference_inputs, run_in_torch
 from wordepth_export.rewrite import rewritten
@@ -67,6 +67,7 @@ def export_bundle(
         for graph_name, graph in split(rewritten(model, grid), grid).items():
             on_step(f"Exporting {graph_name}")
             exported = to_onnx(graph, reference)
+            fold_constants(exported)
             if graph_name == "sampler":
                 resize_before_transposing(exported.graph)
             if precision == "fp16":

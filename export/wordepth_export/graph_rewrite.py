@@ -1,7 +1,36 @@
 """Changes to the ONNX graph that torch cannot express, and that leave its result alone."""
 
+import numpy as np
 import onnx
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
+
+
+def fold_constants(model: onnx.ModelProto) -> None:
+    """Compute now what depends on no input. The exporter leaves large tensors and Split alone."""
+    graph, remaining = model.graph, []
+    constants, outputs = {tensor.name: tensor for tensor in graph.initializer}, {tensor.name for tensor in graph.output}
+    opsets = {opset.domain: opset.version for opset in model.opset_import}
+    for node in graph.node:
+        inputs = [name for name in node.input if name]
+        if not all(name in constants for name in inputs) or outputs.intersection(node.output):
+            remaining.append(node)
+            continue
+        feeds = {name: numpy_helper.to_array(constants[name]) for name in inputs}
+        for name, value in zip(node.output, ReferenceEvaluator(node, opsets).run(None, feeds), strict=True):
+            graph.initializer.append(numpy_helper.from_array(np.asarray(value), name))
+            constants[name] = graph.initializer[-1]
+    replace_nodes(graph, remaining)
+
+
+def replace_nodes(graph: onnx.GraphProto, nodes: list[onnx.NodeProto]) -> None:
+    """Also drops the constants that nothing reads any more."""
+    graph.ClearField("node")
+    graph.node.extend(nodes)
+    used = {name for node in nodes for name in node.input} | {tensor.name for tensor in graph.output}
+    for index in reversed(range(len(graph.initializer))):
+        if graph.initializer[index].name not in used:
+            del graph.initializer[index]
 
 
 def resize_before_transposing(graph: onnx.GraphProto) -> None:
@@ -28,5 +57,4 @@ def resize_before_transposing(graph: onnx.GraphProto) -> None:
             nodes += [node, helper.make_node("Transpose", node.output, [resized], perm=[0, 3, 1, 2])]
         elif node.output[0] != transposed:
             nodes.append(node)
-    graph.ClearField("node")
-    graph.node.extend(nodes)
+    replace_nodes(graph, nodes)

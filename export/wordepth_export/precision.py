@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from wordepth_export.graph_rewrite import replace_nodes
 from wordepth_runtime.errors import WordepthError
 
 FP16_MAX = float(np.finfo(np.float16).max)
@@ -79,16 +80,7 @@ def to_fp16(model: onnx.ModelProto) -> None:
         for name in results:
             if name in outputs:
                 provide(name, half=False)
-    graph.ClearField("node")
-    graph.node.extend(nodes)
-    drop_unused_constants(graph)
-
-
-def drop_unused_constants(graph: onnx.GraphProto) -> None:
-    used = {name for node in graph.node for name in node.input} | {tensor.name for tensor in graph.output}
-    for index in reversed(range(len(graph.initializer))):
-        if graph.initializer[index].name not in used:
-            del graph.initializer[index]
+    replace_nodes(graph, nodes)
 
 
 def _data_inputs(node: onnx.NodeProto) -> Iterable[int]:

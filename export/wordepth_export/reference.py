@@ -28,6 +28,7 @@ def reference_inputs(config: ModelConfig) -> Tensors:
         "size": np.array([height, width], np.int32),
         # The training camera, so that the depth stays clear of the range's limits, where clamping hides errors.
         "focal": np.array([config.camera.focal_for(width, height) / max(width, height)], np.float32),
+        "scale": np.ones(1, np.float32),
     }
 
 

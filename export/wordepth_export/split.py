@@ -49,10 +49,18 @@ class DecoderGraph(Graph):
         self.framing, self.decoder = Framing(model.config, grid), model.decoder
 
     def forward(
-        self, z: Tensor, coarse: Tensor, middle: Tensor, fine: Tensor, summary: Tensor, focal: Tensor, size: Tensor
+        self,
+        z: Tensor,
+        coarse: Tensor,
+        middle: Tensor,
+        fine: Tensor,
+        summary: Tensor,
+        focal: Tensor,
+        scale: Tensor,
+        size: Tensor,
     ) -> tuple[Tensor, ...]:
         log_depth = self.decoder(z, Skips(coarse, middle, fine, summary))
-        log_depth = log_depth + self.framing.log_zoom(focal, *size.shape).view(-1, 1, 1, 1)
+        log_depth = log_depth + (self.framing.log_zoom(focal, *size.shape) + scale.log()).view(-1, 1, 1, 1)
         return self.framing.to_frame(log_depth, *size.shape), log_depth.mean((1, 2, 3))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import onnx
 import torch
-from onnxscript import opset18 as op
+from onnxscript import opset18
 from torch.export import Dim
 
 from wordepth_export.reference import arguments
@@ -15,6 +15,7 @@ from wordepth_runtime.bundle import Tensors
 
 # What TensorRT 10.3, the version in JetPack 6, reads.
 OPSET, IR_VERSION = 18, 8
+op: Any = opset18
 # Every other input varies in the batch alone.
 _VARIABLE_AXES = {
     "tokens": {1: "tokens"},
@@ -99,5 +100,6 @@ def _name_axes(graph: onnx.GraphProto, axes: dict[str, dict[int, str]]) -> None:
 def _strip_metadata(model: onnx.ModelProto) -> None:
     """It holds this machine's paths, which would also give the same graph another hash elsewhere."""
     graph = model.graph
-    for part in (model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
+    parts: list[Any] = [model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer]
+    for part in parts:
         del part.metadata_props[:]

@@ -27,7 +27,7 @@ class Peak(NamedTuple):
 
 def probe_inputs(reference: Tensors) -> list[Tensors]:
     """The real frame, and the extremes that a camera also delivers: a covered lens, glare and noise."""
-    real = {name: reference[name] for name in ("tokens", "frame", "colour", "size", "focal")}
+    real = {name: reference[name] for name in ("tokens", "frame", "colour", "size", "focal", "scale")}
     noise = np.random.default_rng(0).integers(0, 256, real["frame"].shape, np.uint8)
     return [real, *(real | {"frame": frame} for frame in (noise * 0, noise * 0 + 255, noise))]
 

@@ -48,6 +48,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     training_camera: Camera
     # Applies when a call gives no intrinsics.
     camera: Camera
+    # Multiplies every depth.
+    scale: _Positive = 1.0
     generic_caption: str
     # How far a back end's depth may be from the reference, as a mean relative difference.
     tolerance: _Positive
@@ -66,19 +68,23 @@ class _Version(msgspec.Struct):
 def read_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST
     if not path.is_file():
-        problem = f"has no {MANIFEST}" if folder.is_dir() else "is not a folder" if folder.exists() else "does not exist"
+        problem = (
+            f"has no {MANIFEST}" if folder.is_dir() else "is not a folder" if folder.exists() else "does not exist"
+        )
         raise WordepthError(f"the bundle {folder} {problem}; `wordepth-export` writes a bundle")
     text = read_text(path)
     with explained(f"{path} is damaged", msgspec.DecodeError):
         version = msgspec.json.decode(text, type=_Version).format_version
         if version != FORMAT_VERSION:
             raise WordepthError(
-                f"{folder} has bundle format {version}, and this release reads format {FORMAT_VERSION}; upgrade wordepth"
+                f"{folder} has bundle format {version}; this release reads format {FORMAT_VERSION}. Upgrade wordepth"
             )
         manifest = msgspec.json.decode(text, type=Manifest)
     # The names are fixed, so a manifest can never point outside its folder.
     if odd := sorted(manifest.files.keys() ^ set(FILES)):
-        raise WordepthError(f"{path} is damaged: it {'lacks' if odd[0] in FILES else 'lists the foreign file'} {odd[0]}")
+        raise WordepthError(
+            f"{path} is damaged: it {'lacks' if odd[0] in FILES else 'lists the foreign file'} {odd[0]}"
+        )
     return manifest
 
 

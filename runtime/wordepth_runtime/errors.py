@@ -1,7 +1,9 @@
 """The error that every part of the toolkit raises for a cause that the user can put right."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+
+_FAULTS_NAMED = 10
 
 
 class WordepthError(Exception):
@@ -17,6 +19,13 @@ def explained(what_failed: str, *kinds: type[BaseException]) -> Iterator[None]:
         raise
     except kinds as error:
         raise WordepthError(f"{what_failed}: {getattr(error, 'strerror', None) or error}") from error
+
+
+def raise_together(faults: Sequence[WordepthError], total: int) -> None:
+    """For a job in which one bad file must not stop the others."""
+    if faults:
+        heading = [f"{len(faults)} of {total} frames are unusable:"] if total > 1 else []
+        raise WordepthError("\n  ".join([*heading, *map(str, faults[:_FAULTS_NAMED])]))
 
 
 def install_command(extras: str) -> str:

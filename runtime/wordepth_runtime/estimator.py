@@ -62,7 +62,7 @@ class DepthEstimator:
         intrinsics: Intrinsics | None = None,
         out: Depth | None = None,
     ) -> Depth:
-        """Metres along the optical axis, float32, at the frame's size. Without intrinsics, the bundle's camera applies."""
+        """Float32 metres along the optical axis, at the frame's size. With no intrinsics, the bundle's apply."""
         inputs = self._inputs([frame], [caption], encoding, [intrinsics])
         depth = _checked_out(out, inputs["frame"].shape[1:3])
         self._run(inputs, depth[None])
@@ -141,6 +141,7 @@ class DepthEstimator:
             "mu": np.stack([latent.mu for latent in latents]),
             "sigma": np.stack([latent.sigma for latent in latents]),
             "focal": np.array([focal / max(width, height) for focal in focals], np.float32),
+            "scale": np.full(len(pixels), self.manifest.scale, np.float32),
         }
 
     def _run(self, inputs: Tensors, depth: Depth, stage_done: StageDone | None = None) -> Depth:

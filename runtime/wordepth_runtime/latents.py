@@ -28,7 +28,9 @@ class LatentCache:
 
     def __init__(self, bundle: Bundle, run_text_graph: Callable[[Tensors], Tensors], capacity: int) -> None:
         self._bundle, self._run_text_graph, self._capacity = bundle, run_text_graph, capacity
-        self._exported = {text: self._latent(text, stored.mu, stored.sigma) for text, stored in bundle.latents().items()}
+        self._exported = {
+            text: self._latent(text, stored.mu, stored.sigma) for text, stored in bundle.latents().items()
+        }
         self._recent: OrderedDict[str, Latent] = OrderedDict()
         self._tokenizer: Tokenizer | None = None
         # Two locks, so that a frame with a cached caption never waits for another caption's encoding.

@@ -4,7 +4,6 @@ import argparse
 import re
 import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
 from wordepth.config import Detail
@@ -16,9 +15,18 @@ from wordepth_runtime.frames import check_frame_size
 
 if TYPE_CHECKING:
     from wordepth.data.layouts import DataSource
-    from wordepth.model import WorDepth
 
-_TRAIN_MODULES = {"accelerate", "onnx", "onnxscript", "open_clip", "safetensors", "skimage", "tensorboard", "timm", "torch"}
+_TRAIN_MODULES = {
+    "accelerate",
+    "onnx",
+    "onnxscript",
+    "open_clip",
+    "safetensors",
+    "skimage",
+    "tensorboard",
+    "timm",
+    "torch",
+}
 _INTERRUPTED = 130
 
 
@@ -92,10 +100,3 @@ def data_source(options: argparse.Namespace) -> "DataSource":
     from wordepth.data.layouts import DataSource
 
     return DataSource(options.data, options.dataset, options.list, options.depth_root, options.captions)
-
-
-def load_model(path: Path | None, skips: bool | None) -> "WorDepth":
-    """No path means the shipped weights."""
-    from wordepth.checkpoint import SHIPPED, load_checkpoint
-
-    return load_checkpoint(path or SHIPPED)

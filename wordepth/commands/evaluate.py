@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from wordepth.commands.common import add_backend, add_data, add_detail, add_skips, data_source, load_model, say
+from wordepth.commands.common import add_backend, add_data, add_detail, add_skips, data_source, say
 from wordepth_runtime import DepthEstimator, WordepthError
 from wordepth_runtime.files import write_json
 
@@ -19,7 +19,11 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "model", nargs="?", type=Path, metavar="CHECKPOINT_OR_BUNDLE", help="default: the indoor weights in this package"
+        "model",
+        nargs="?",
+        type=Path,
+        metavar="CHECKPOINT_OR_BUNDLE",
+        help="default: the indoor weights in this package",
     )
     add_data(parser)
     parser.add_argument("--caption", metavar="TEXT", help="use this caption for every frame")
@@ -72,6 +76,7 @@ def _checkpoint(options: argparse.Namespace, samples: "Sequence[Sample]") -> "tu
         raise WordepthError(f"{options.model} does not exist")
     import torch
 
+    from wordepth.checkpoint import SHIPPED, load_checkpoint
     from wordepth.predictor import TorchPredictor
     from wordepth.text import TextTower
 
@@ -79,7 +84,7 @@ def _checkpoint(options: argparse.Namespace, samples: "Sequence[Sample]") -> "tu
         raise WordepthError(f"a checkpoint runs in torch, which has no {options.backend} back end here")
     if options.threads:
         torch.set_num_threads(options.threads)
-    model = load_model(options.model, options.skips)
+    model = load_checkpoint(options.model or SHIPPED, options.skips)
     generic = model.config.generic_caption
     features = TextTower(model.config.text).features(sample.caption or generic for sample in samples)
     device = "cuda" if options.backend != "cpu" and torch.cuda.is_available() else "cpu"

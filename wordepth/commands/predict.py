@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="png",
         help="png: 16-bit millimetres (default); npy: float32 metres; color: a picture with a scale in metres",
     )
-    parser.add_argument("--range", type=_limits, metavar="NEAR,FAR", help="the colour scale (default: the model's)")
+    parser.add_argument("--range", type=_limits, metavar="NEAR,FAR", help="the colour scale (default: 0.5,10 indoors)")
     lens = parser.add_mutually_exclusive_group()
     lens.add_argument("--intrinsics", metavar="FX,FY,CX,CY", help="in pixels of the images")
     lens.add_argument("--camera", type=Path, metavar="FILE", help="ROS's camera YAML, or JSON with fx, fy, cx and cy")
@@ -40,7 +40,9 @@ def run(options: argparse.Namespace) -> None:
     with DepthEstimator(options.bundle, options.backend, options.threads) as estimator:
         latent = estimator.encode(estimator.manifest.generic_caption if options.caption is None else options.caption)
         predict_files(estimator, latent, jobs, calibration, options.format, options.range)
-        print(f"Wrote {len(jobs)} depth map{'s' * (len(jobs) > 1)} to {options.out}, on the {estimator.backend} back end")
+        print(
+            f"Wrote {len(jobs)} depth map{'s' * (len(jobs) > 1)} to {options.out}, on the {estimator.backend} back end"
+        )
 
 
 def _limits(text: str) -> tuple[float, float]:

@@ -3,15 +3,15 @@
 import argparse
 from pathlib import Path
 
-from wordepth.commands.common import add_data, add_skips, data_source, load_model, say
-from wordepth.training.presets import PRESETS, configured
+from wordepth.commands.common import add_data, add_skips, data_source, say
+from wordepth.training.presets import PRESETS, configured, preset_for
 from wordepth_runtime.errors import WordepthError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_data(parser)
     parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="the run's folder")
-    parser.add_argument("--preset", choices=PRESETS, default="indoor", help="the recipe (default: %(default)s)")
+    parser.add_argument("--preset", choices=PRESETS, help="the recipe (default: indoor, or the one that suits --init)")
     parser.add_argument(
         "--set", action="append", default=[], metavar="NAME=VALUE", help="change the recipe, as in text_ratio=0.5"
     )
@@ -29,23 +29,29 @@ def run(options: argparse.Namespace) -> None:
     import msgspec
     import torch
 
+    from wordepth.checkpoint import SHIPPED, load_checkpoint
     from wordepth.data.layouts import find_samples
     from wordepth.model import WorDepth
     from wordepth.training.loop import train
     from wordepth.training.preparation import hold_out
 
-    recipe, source = PRESETS[options.preset], data_source(options)
+    source, start = data_source(options), None
     samples = find_samples(source, "train")
-    start = None
     if options.init:
-        start = load_model(None if options.init == Path("indoor") else options.init, options.skips)
+        start = load_checkpoint(SHIPPED if options.init == Path("indoor") else options.init, options.skips)
+    recipe = PRESETS[options.preset or (preset_for(start.config) if start else "indoor")]
+    if start:
         recipe = msgspec.structs.replace(recipe, model=start.config)
     recipe = configured(recipe, options.set)
     if start and recipe.model != start.config:
         raise WordepthError("--init fixes the model, so --set cannot change model.*")
 
     if options.val_list or options.val_data:
-        changes = {"root": options.val_data or source.root, "list_file": options.val_list, "captions": options.val_captions}
+        changes = {
+            "root": options.val_data or source.root,
+            "list_file": options.val_list,
+            "captions": options.val_captions,
+        }
         validation = find_samples(msgspec.structs.replace(source, **changes), "test")
     else:
         samples, validation = hold_out(samples, recipe.validation_share)
@@ -54,4 +60,4 @@ def run(options: argparse.Namespace) -> None:
         say(f"The data has no captions, so every frame gets {recipe.model.generic_caption!r}; see `wordepth caption`")
 
     torch.manual_seed(recipe.seed)
-    train(start or WorDepth(recipe.model), recipe, samples, validation, options.out, options.workers)
+    train(start or WorDepth.untrained(recipe.model), recipe, samples, validation, options.out, options.workers)

@@ -1,6 +1,7 @@
 """Finds the samples in a folder: by a list in the format of BTS, or as plain `rgb/` and `depth/` folders."""
 
 import math
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
@@ -32,7 +33,8 @@ def find_samples(source: DataSource, split: Split, *, read_captions: bool = True
         raise WordepthError(f"the data folder {root} does not exist")
     list_file = Path(source.list_file or root / f"{split}_files.txt")
     if source.list_file or list_file.exists():
-        samples, captions = _listed_samples(source, split, list_file), root / "text" / split
+        part = split if (root / split).is_dir() else ""
+        samples, captions = _listed_samples(source, root / part, list_file), root / "text" / part
     elif (root / "rgb").is_dir():
         samples, captions = _folder_samples(source), root / "text"
     else:
@@ -51,21 +53,29 @@ def _read_caption(folder: Path, sample: Sample) -> str:
     raise WordepthError(f"the caption file {path} is empty")
 
 
-def _listed_samples(source: DataSource, split: Split, list_file: Path) -> list[Sample]:
-    root = Path(source.root)
-    image_root = root / split if (root / split).is_dir() else root
+def _listed_samples(source: DataSource, image_root: Path, list_file: Path) -> list[Sample]:
     depth_root = Path(source.depth_root or image_root)
     protocol = PROTOCOLS[source.dataset or "nyu"]
     samples = []
     for number, line in enumerate(read_text(list_file).splitlines(), 1):
-        fields = line.split()
-        if not fields or fields[1:2] == ["None"]:  # KITTI's lists say None for a frame without depth.
+        fields = re.split(r"[\s,;]+", line.strip(" \t,;"))
+        if fields == [""] or fields[1:2] == ["None"]:  # KITTI's lists say None for a frame without depth.
             continue
         with explained(f"{list_file}, line {number}, is not `image depth focal`", ValueError):
-            image, depth, focal = (field.replace("\\", "/").lstrip("/") for field in fields)
-            scene = str(Path(image).parent)
-            samples.append(Sample(image, image_root / image, depth_root / depth, float(focal), None, scene, protocol))
+            image, depth = (field.replace("\\", "/").lstrip("/") for field in fields[:2])
+            focal = float(" ".join(fields[2:])) if fields[2:] else None
+        if protocol.name == "sunrgbd":
+            focal = _sunrgbd_focal(image_root / image) or focal
+        scene = Path(image).parent.as_posix()
+        samples.append(Sample(image, image_root / image, depth_root / depth, focal, None, scene, protocol))
     return samples
+
+
+def _sunrgbd_focal(image: Path) -> float | None:
+    """Its lists give no true focal length for its four cameras, but each frame's folder does."""
+    path = image.parent.parent / "intrinsics.txt"
+    with explained(f"{path} is not a camera matrix", ValueError, IndexError):
+        return float(read_text(path).split()[0]) if path.exists() else None
 
 
 def _folder_samples(source: DataSource) -> list[Sample]:

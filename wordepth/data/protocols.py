@@ -21,7 +21,8 @@ class Protocol:
 
     def scored_part(self, height: int, width: int) -> tuple[slice, slice]:
         top, bottom, left, right = (
-            int(share * side + 1e-9) for share, side in zip(self.score_crop, (height, height, width, width), strict=True)
+            int(share * side + 1e-9)
+            for share, side in zip(self.score_crop, (height, height, width, width), strict=True)
         )
         return slice(top, bottom), slice(left, right)
 

@@ -18,8 +18,8 @@ class Sample:
     name: str
     image: Path
     depth: Path
-    # In pixels of the image.
-    focal: float
+    # In pixels of the image, where it is known.
+    focal: float | None
     caption: str | None
     # Frames of one scene look alike, so they stay on one side of a validation split.
     scene: str
@@ -39,7 +39,8 @@ class Sample:
                 "name the data set with --dataset"
             )
         try:
-            check_focal(self.focal, *image.size)
+            if self.focal is not None:
+                check_focal(self.focal, *image.size)
         except WordepthError as error:
             raise WordepthError(f"{self.image}: {error}") from None
         return image, depth
@@ -56,5 +57,5 @@ class Sample:
                 raise WordepthError(f"{self.depth} is not a 16-bit depth image (its mode is {image.mode})")
             units = np.asarray(image).astype(np.uint16)
         if self.protocol.name == "sunrgbd":  # Its files hold millimetres rotated left by three bits.
-            units = (units >> 3) | (units << 13)
+            units = ((units >> 3) | (units << 13)).astype(np.uint16)
         return units.astype(np.float32) / np.float32(self.protocol.depth_units_per_metre)

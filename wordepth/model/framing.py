@@ -1,6 +1,7 @@
 """The arithmetic between a camera's frame and the working grid. Training runs it, and export puts it in the graphs."""
 
 import math
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -51,14 +52,17 @@ class Framing(nn.Module):
         return padded.reshape(content.shape[0], content.shape[1], *self.grid)
 
     def log_zoom(self, focal: Tensor, height: int, width: int) -> Tensor:
-        """How much larger things look on the grid than through the training camera. Depth grows in proportion.
+        """What to add to log depth, because things look larger on the grid than through the training camera.
 
         `focal` is the focal length divided by the frame's long side, so that it does not depend on resolution.
         """
         _, _, rows, columns = self.window(height, width)
         camera = self.config.camera
         training_focal = camera.focal * math.sqrt(self.grid.height * self.grid.width / (camera.height * camera.width))
-        return torch.log(focal * torch.sym_max(rows, columns) / training_focal)
+        log_zoom = torch.log(focal * cast(int, torch.sym_max(rows, columns)) / training_focal)
+        # A grid of another aspect was trained on crops, so the network already expects this much zoom on it.
+        expected = abs(math.log(self.grid.width / self.grid.height * camera.height / camera.width)) / 2
+        return expected + self.config.zoom_exponent * (log_zoom - expected)
 
     def to_frame(self, log_depth: Tensor, height: int, width: int) -> Tensor:
         """Log depth on the grid, [N, 1, h, w], to metres within the model's range at the frame's size, [N, H, W]."""
@@ -71,4 +75,4 @@ class Framing(nn.Module):
 def _fitted(side: int, other_side: int, room: int, other_room: int) -> int:
     """The side's length once the frame fits the grid, rounded in integers so that every back end agrees."""
     scaled = (2 * side * other_room + other_side) // (2 * other_side)
-    return torch.sym_max(1, torch.sym_min(room, scaled))
+    return cast(int, torch.sym_max(1, torch.sym_min(room, scaled)))

@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from wordepth.config import ModelConfig
+from wordepth.config import Grid, ModelConfig, VitConfig
 from wordepth.model.latent import Prior
+from wordepth.model.paper import PaperDecoder, PaperSampler
 from wordepth.model.text_vae import StandardPrior, TextVae
 from wordepth.model.vit import VitDecoder, VitSampler
 
@@ -16,17 +17,33 @@ class WorDepth(nn.Module):
         super().__init__()
         self.config = config
         self.text_vae = TextVae(config) if config.language else StandardPrior(config)
-        self.sampler = VitSampler(config, config.network)
-        self.decoder = VitDecoder(config, config.network)
+        self.sampler: VitSampler | PaperSampler
+        self.decoder: VitDecoder | PaperDecoder
+        if isinstance(network := config.network, VitConfig):
+            self.sampler, self.decoder = VitSampler(config, network), VitDecoder(config, network)
+        else:
+            self.sampler, self.decoder = PaperSampler(config, network), PaperDecoder(config, network)
+
+    @classmethod
+    def untrained(cls, config: ModelConfig) -> "WorDepth":
+        """Where training starts. A frozen ViT always loads its weights, but a Swin needs ImageNet's only here."""
+        model = cls(config)
+        if isinstance(model.sampler, PaperSampler):
+            model.sampler.backbone.load_imagenet_weights()
+        return model
 
     def forward(self, pixels: Tensor, prior: Prior) -> tuple[Tensor, Tensor]:
         """The image branch: log depth, and the epsilon that the sampler chose for each patch."""
         epsilon, skips = self.sampler(pixels, prior)
         return self.decoder(prior.pick(epsilon), skips), epsilon
 
-    def generate(self, prior: Prior, noise: Tensor) -> Tensor:
+    def noise_shape(self, grid: Grid) -> tuple[int, ...]:
+        cells = self.decoder.latent_shape(grid) if self.config.text_noise == "per_patch" else (1, 1)
+        return self.config.latent_size, *cells
+
+    def generate(self, prior: Prior, noise: Tensor, grid: Grid) -> Tensor:
         """The text branch: log depth from a caption alone, with Gaussian noise in the place of epsilon."""
-        return self.decoder(prior.pick(noise), None)
+        return self.decoder(prior.pick(noise.expand(-1, -1, *self.decoder.latent_shape(grid))), None)
 
     def learned(self) -> dict[str, torch.nn.Parameter]:
         """What training changes and a checkpoint stores. The rest is loaded by name."""

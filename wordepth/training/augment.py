@@ -7,8 +7,20 @@ from numpy.typing import NDArray
 from PIL import Image, ImageEnhance, ImageFilter
 
 from wordepth.training.recipe import Augmentation, Damage
+from wordepth_runtime.camera import Camera
 
 _BLUR_FRAME_WIDTH = 640
+
+
+def _crop_share(settings: Augmentation, draw: float) -> float:
+    return 1 - (1 - settings.min_crop) * draw**2  # Squaring favours whole views, which is what a camera delivers.
+
+
+def mean_log_zoom(settings: Augmentation, camera: Camera) -> float:
+    """How much `random_view` enlarges this camera's frames on average."""
+    crop = np.mean([math.log(_crop_share(settings, draw)) for draw in np.linspace(0, 1, 100)])
+    border = (1 - settings.border_kept_share) * math.log(1 - 2 * settings.border / min(camera.width, camera.height))
+    return -float(crop + border)
 
 
 def random_view(
@@ -18,9 +30,7 @@ def random_view(
     border = 0 if random.random() < settings.border_kept_share else settings.border
     room = np.array(image.size) - 2 * border
     largest = room if aspect is None else np.array([aspect, 1]) * min(room[0] / aspect, room[1])
-    # Squaring favours whole views, which is what a camera delivers.
-    share = 1 - (1 - settings.min_crop) * random.random() ** 2
-    size = np.maximum(1, np.round(largest * share)).astype(int)
+    size = np.maximum(1, np.round(largest * _crop_share(settings, random.random()))).astype(int)
     left, top = (int(offset) for offset in border + random.integers(room - size + 1))
     box = (left, top, left + int(size[0]), top + int(size[1]))
     if random.random() < settings.rotated_share:

@@ -10,6 +10,7 @@ from PIL import Image
 from torch import Tensor
 
 from wordepth.data.samples import Sample
+from wordepth.metrics import scored_pixels
 from wordepth.model.framing import Framing
 from wordepth.training.augment import random_colour, random_damage, random_view
 from wordepth.training.recipe import Recipe
@@ -31,7 +32,12 @@ class Batch(NamedTuple):
 
 class Batches(torch.utils.data.Dataset[Batch]):
     def __init__(
-        self, samples: Sequence[Sample], features: Mapping[str, Tensor], recipe: Recipe, rank: int = 0, processes: int = 1
+        self,
+        samples: Sequence[Sample],
+        features: Mapping[str, Tensor],
+        recipe: Recipe,
+        rank: int = 0,
+        processes: int = 1,
     ) -> None:
         self.samples, self.features, self.recipe = samples, features, recipe
         self.rank, self.processes = rank, processes
@@ -65,12 +71,15 @@ class Batches(torch.utils.data.Dataset[Batch]):
             aspect = settings.aspects[random.integers(len(settings.aspects))][0]
 
         image, metres = sample.load()
+        if recipe.crop_truth:
+            metres = metres * scored_pixels(metres, sample.protocol)
         box = sample.input_box(*image.size)
-        image, depth = random_view(image.crop(box), Image.fromarray(metres).crop(box), aspect, settings, random)
+        shown = image.crop(box)
+        image, depth = random_view(shown, Image.fromarray(metres).crop(box), aspect, settings, random)
         width, height = image.size
         _, _, rows, columns = framing.window(height, width)
         truth = torch.tensor(np.asarray(depth.resize((columns, rows), Image.Resampling.NEAREST)))[None, None]
-        focal = sample.focal if recipe.use_focal else recipe.model.camera.focal_for(width, height)
+        focal = (recipe.use_focal and sample.focal) or recipe.model.camera.focal_for(*shown.size)
         log_zoom = framing.log_zoom(torch.tensor([focal / max(width, height)]), height, width)
 
         caption, pixels = sample.caption, torch.empty(1, 0)
@@ -86,7 +95,7 @@ class Batches(torch.utils.data.Dataset[Batch]):
         if draw < settings.generic_caption_share:
             return None
         if draw < settings.generic_caption_share + settings.wrong_caption_share:
-            return self.samples[random.integers(len(self.samples))].caption
+            return self.samples[int(random.integers(len(self.samples)))].caption
         return sample.caption
 
 

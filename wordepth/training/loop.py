@@ -19,14 +19,19 @@ from wordepth.predictor import TorchPredictor
 from wordepth.training.batches import Batches
 from wordepth.training.objective import Objective
 from wordepth.training.optimiser import make_optimiser, set_rates
-from wordepth.training.preparation import check_files
+from wordepth.training.preparation import check_captions, check_files
 from wordepth.training.recipe import Recipe
 from wordepth.training.run_folder import RunFolder
 from wordepth_runtime.errors import WordepthError
 
 
 def train(
-    model: WorDepth, recipe: Recipe, samples: Sequence[Sample], validation: Sequence[Sample], out: Path, workers: int = 0
+    model: WorDepth,
+    recipe: Recipe,
+    samples: Sequence[Sample],
+    validation: Sequence[Sample],
+    out: Path,
+    workers: int = 0,
 ) -> None:
     """Train `model` in the folder `out`, going on from where an earlier run of the same job stopped."""
     accelerator = Accelerator(
@@ -38,6 +43,7 @@ def train(
     rank, processes, leads = accelerator.process_index, accelerator.num_processes, accelerator.is_main_process
     everything, run = [*samples, *validation], RunFolder(out)
     check_files(everything[rank::processes], recipe.model.depth_range)
+    check_captions(everything)
     with accelerator.main_process_first():
         listing = hashlib.sha256("\n".join(f"{sample.name} {sample.caption}" for sample in everything).encode())
         run.claim({"recipe": recipe, "frames": len(samples), "data": listing.hexdigest(), "processes": processes})

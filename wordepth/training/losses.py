@@ -5,13 +5,18 @@ from torch import Tensor
 
 from wordepth.training.recipe import LossConfig
 
+_AUTHORS_FLOOR = 0.1
 _AUTHORS_DEAD_ZONE = 1e-3
 _GRADIENT_STRIDES = (1, 2, 4, 8)
 
 
-def log_error(log_depth: Tensor, truth: Tensor, depth_range: tuple[float, float]) -> tuple[Tensor, Tensor]:
-    valid = (truth > depth_range[0]) & (truth < depth_range[1])
-    return (log_depth - truth.clamp(min=depth_range[0]).log()) * valid, valid
+def log_error(
+    log_depth: Tensor, truth: Tensor, depth_range: tuple[float, float], config: LossConfig
+) -> tuple[Tensor, Tensor]:
+    """`error` and `valid`."""
+    nearest = max(depth_range[0], _AUTHORS_FLOOR if config.form == "authors" else 0)
+    valid = (truth > nearest) & (truth < depth_range[1])
+    return (log_depth - truth.clamp(min=nearest).log()) * valid, valid
 
 
 def scale_invariant_loss(error: Tensor, valid: Tensor, config: LossConfig) -> Tensor:

@@ -22,10 +22,9 @@ class Objective(nn.Module):
 
     def _text_loss(self, batch: Batch) -> Tensor:
         prior = self.model.text_vae(batch.features)
-        cells = self.model.decoder.latent_shape(Grid(*batch.truth.shape[2:]))
-        drawn = cells if self.recipe.noise == "per_patch" else (1, 1)
-        noise = torch.randn(*prior.mu.shape, *drawn, device=prior.mu.device).expand(-1, -1, *cells)
-        error, valid = log_error(self.model.generate(prior, noise), batch.truth, self.model.config.depth_range)
+        grid = Grid(*batch.truth.shape[2:])
+        noise = torch.randn(len(prior.mu), *self.model.noise_shape(grid), device=prior.mu.device)
+        error, valid = self._error(self.model.generate(prior, noise, grid), batch)
         divergence = kl_divergence(prior.mu.float(), prior.sigma.float())
         return scale_invariant_loss(error, valid, self.recipe.loss) + self.recipe.loss.text_kl_weight * divergence
 
@@ -34,8 +33,7 @@ class Objective(nn.Module):
         with torch.set_grad_enabled(joint):
             prior = self.model.text_vae(batch.features)
         log_depth, epsilon = self.model(batch.pixels, prior)
-        log_depth = log_depth + batch.log_zoom.view(-1, 1, 1, 1)
-        error, valid = log_error(log_depth, batch.truth, self.model.config.depth_range)
+        error, valid = self._error(log_depth + batch.log_zoom.view(-1, 1, 1, 1), batch)
         deviation, mean = torch.std_mean(epsilon.float(), dim=(0, 2, 3))
         loss = scale_invariant_loss(error, valid, weights) + weights.image_kl_weight * kl_divergence(mean, deviation)
         if weights.gradient_weight:
@@ -43,3 +41,6 @@ class Objective(nn.Module):
         if joint:
             loss = loss + weights.text_kl_weight * kl_divergence(prior.mu.float(), prior.sigma.float())
         return loss
+
+    def _error(self, log_depth: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+        return log_error(log_depth, batch.truth, self.model.config.depth_range, self.recipe.loss)

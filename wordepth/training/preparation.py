@@ -7,9 +7,9 @@ import numpy as np
 from tqdm import tqdm
 
 from wordepth.data.samples import Sample
-from wordepth_runtime.errors import WordepthError
-
-_FAULTS_NAMED = 5
+from wordepth.text import clip_vocabulary
+from wordepth_runtime.errors import WordepthError, raise_together
+from wordepth_runtime.tokenizer import Tokenizer
 
 
 def hold_out(samples: Sequence[Sample], share: float) -> tuple[list[Sample], list[Sample]]:
@@ -38,10 +38,19 @@ def check_files(samples: Sequence[Sample], depth_range: tuple[float, float]) -> 
 
     with ThreadPoolExecutor() as pool:
         results = list(tqdm(pool.map(examine, samples), "Checking files", len(samples), delay=1, leave=False))
-    if faults := [str(result) for result in results if isinstance(result, WordepthError)]:
-        raise WordepthError("\n  ".join([f"{len(faults)} of {len(samples)} frames are unusable:", *faults[:_FAULTS_NAMED]]))
+    raise_together([result for result in results if isinstance(result, WordepthError)], len(samples))
     if results.count(True) < len(samples) / 2:
         raise WordepthError(
             f"most frames' depth lies outside the model's range of {depth_range[0]:g} to {depth_range[1]:g} m; "
             "check the depth images' unit, or set model.depth_range"
         )
+
+
+def check_captions(samples: Sequence[Sample]) -> None:
+    tokenize, faults = Tokenizer(clip_vocabulary()), []
+    for caption, name in {sample.caption: sample.name for sample in samples if sample.caption}.items():
+        try:
+            tokenize(caption)
+        except WordepthError as error:
+            faults.append(WordepthError(f"{name}: {error}"))
+    raise_together(faults, len(samples))

@@ -5,10 +5,65 @@ from typing import Any
 
 import msgspec
 
-from wordepth.training.recipe import Recipe
+from wordepth.config import PAPER_KITTI, PAPER_NYU, ModelConfig, VitConfig
+from wordepth.training.recipe import Augmentation, Damage, LossConfig, Recipe
 from wordepth_runtime.errors import WordepthError, explained
 
-PRESETS = {"indoor": Recipe()}
+
+def _paper(model: ModelConfig, batch_size: int, brightness: tuple[float, float], crop_truth: bool) -> Recipe:
+    augmentation = Augmentation(
+        max_degrees=2.5,
+        rotated_share=1,
+        gamma=(0.9, 1.1),
+        brightness=brightness,
+        channel_gain=(0.9, 1.1),
+        saturation=(1, 1),
+        grey_share=0,
+        min_crop=1,
+        border=0,
+        aspects=None,
+        padded_share=0,
+        damage=Damage(share=0),
+        generic_caption_share=0,
+        wrong_caption_share=0,
+    )
+    return Recipe(
+        model=model,
+        epochs=50,
+        batch_size=batch_size,
+        text_ratio=0.01,
+        backbone_rate=3e-5,
+        head_rate=3e-5,
+        text_rate=3e-5,
+        final_rate_share=1 / 3,
+        warmup_share=0,
+        weight_decay=0,
+        max_gradient_norm=None,
+        precision="no",
+        details={"medium": 1},
+        use_focal=False,
+        crop_truth=crop_truth,
+        loss=LossConfig(form="paper", gamma=0.85, gradient_weight=0, text_kl_weight=1e-3, image_kl_weight=1e-3),
+        augmentation=augmentation,
+        validate_every=2500,
+        save_every=500,
+    )
+
+
+PRESETS = {
+    "indoor": Recipe(),
+    # Small steps from trained weights, for a few hundred frames of one's own.
+    "finetune": Recipe(epochs=10, backbone_rate=4e-5, head_rate=1e-4, text_ratio=0.05, validate_every=100),
+    "paper-nyu": _paper(PAPER_NYU, batch_size=4, brightness=(0.75, 1.25), crop_truth=True),
+    "paper-kitti": _paper(PAPER_KITTI, batch_size=3, brightness=(0.9, 1.1), crop_truth=False),
+}
+
+
+def preset_for(start: ModelConfig) -> str:
+    """The recipe that goes on from a trained model."""
+    if isinstance(start.network, VitConfig):
+        return "finetune"
+    return "paper-kitti" if start.camera == PAPER_KITTI.camera else "paper-nyu"
 
 
 def configured(recipe: Recipe, settings: Iterable[str]) -> Recipe:

@@ -13,7 +13,7 @@ Range = tuple[Positive, Positive]
 class Damage(Config, frozen=True):
     """Bad light and motion."""
 
-    share: Share = 0.25
+    share: Share = 0.22
     # In pixels of a frame 640 wide.
     max_blur: Weight = 6.0
     min_exposure: Positive = 0.08
@@ -36,7 +36,12 @@ class Augmentation(Config, frozen=True):
     border: Annotated[int, msgspec.Meta(ge=0)] = 8
     border_kept_share: Share = 0.2
     # Width over height of the working grid, each with its weight. None keeps the data's own aspect.
-    aspects: tuple[tuple[Positive, Positive], ...] | None = ((4 / 3, 0.7), (16 / 9, 0.17), (3 / 4, 0.08), (9 / 16, 0.05))
+    aspects: tuple[tuple[Positive, Positive], ...] | None = (
+        (4 / 3, 0.7),
+        (16 / 9, 0.17),
+        (3 / 4, 0.08),
+        (9 / 16, 0.05),
+    )
     # The share of frames with another aspect than the grid's, which are therefore padded.
     padded_share: Share = 0.15
     damage: Damage = Damage()
@@ -48,25 +53,23 @@ class Augmentation(Config, frozen=True):
 class LossConfig(Config, frozen=True):
     # See `scale_invariant_loss`.
     form: Literal["paper", "authors", "root"] = "root"
-    gamma: Share = 0.7
-    gradient_weight: Weight = 0.5
+    gamma: Share = 0.6
+    gradient_weight: Weight = 0.12
     text_kl_weight: Weight = 1e-3
-    image_kl_weight: Weight = 1e-3
+    image_kl_weight: Weight = 1e-4
 
 
 class Recipe(Config, frozen=True):
     model: ModelConfig = msgspec.field(default_factory=ModelConfig)
     # Passes over the training frames. Text steps count towards them.
-    epochs: Positive = 45
+    epochs: Positive = 44
     # Frames a step, in each process.
     batch_size: Count = 4
     # The paper's p: the share of text steps. 0 trains the text-VAE jointly, in the image steps.
-    text_ratio: Share = 0.2
-    # The paper repeats one noise vector over the grid; its authors' code draws one for each patch.
-    noise: Literal["shared", "per_patch"] = "shared"
-    backbone_rate: Positive = 2.5e-4
-    head_rate: Positive = 6e-4
-    text_rate: Positive = 2e-4
+    text_ratio: Share = 0.12
+    backbone_rate: Positive = 1.3e-4
+    head_rate: Positive = 4e-4
+    text_rate: Positive = 3e-4
     # The rates fall along a cosine to this share of themselves.
     final_rate_share: Share = 0.01
     warmup_share: Share = 0.02
@@ -76,6 +79,8 @@ class Recipe(Config, frozen=True):
     details: dict[Detail, Positive] = msgspec.field(default_factory=lambda: {"low": 0.35, "medium": 0.45, "high": 0.2})
     # Scale depth by each frame's focal length, so that the model holds for other lenses.
     use_focal: bool = True
+    # Learn only from the part of the frame that the data set's protocol scores. Raw NYU depth is poor outside it.
+    crop_truth: bool = False
     loss: LossConfig = LossConfig()
     augmentation: Augmentation = Augmentation()
     # The share of the training scenes that is held out, when no validation data is given.

@@ -39,7 +39,9 @@ def _usable(cache: EngineCache, profile: Profile | None) -> tuple[Profile, dict[
     found = {graph: record for graph in _BUILD_ORDER if (record := cache.record(graph))}
     last_built = found.get("sampler") or found.get("decoder")
     profile = profile or (last_built.profile if last_built else Profile.for_bundle(cache.bundle))
-    return profile, {graph: record for graph, record in found.items() if record.profile == profile or graph == "text_vae"}
+    return profile, {
+        graph: record for graph, record in found.items() if record.profile == profile or graph == "text_vae"
+    }
 
 
 def _build(trt: Any, cache: EngineCache, graph: str, profile: Profile) -> EngineRecord:

@@ -60,7 +60,9 @@ class EngineCache:
         with explained(f"cannot read {self.path(graph)}; `wordepth build` makes it again", OSError):
             return self.path(graph).read_bytes()
 
-    def store(self, graph: str, plan: bytes, profile: Profile, fusions_broken: bool, check: Check | None) -> EngineRecord:
+    def store(
+        self, graph: str, plan: bytes, profile: Profile, fusions_broken: bool, check: Check | None
+    ) -> EngineRecord:
         hashes = self._graph_sha256(graph), hashlib.sha256(plan).hexdigest()
         record = EngineRecord(graph, *hashes, self.gpu, self.tensorrt, profile, fusions_broken, check)
         with atomic_path(self.path(graph)) as scratch:

@@ -10,7 +10,7 @@ from wordepth_runtime.bundle import Tensors
 from wordepth_runtime.errors import WordepthError
 
 # What the host gives the sampler and the decoder. All else passes between them on the device.
-FRAME_INPUTS = ("frame", "colour", "size", "mu", "sigma", "focal")
+FRAME_INPUTS = ("frame", "colour", "size", "mu", "sigma", "focal", "scale")
 StageDone = Callable[[str], None]
 
 

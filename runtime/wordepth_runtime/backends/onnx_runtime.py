@@ -43,7 +43,9 @@ def open_session(graph: Path | bytes, device: str, threads: int | None) -> Any:
     # Left alone, it falls back to the CPU without a word, both now and in a later run.
     session.disable_fallback()
     if _PROVIDERS[device] not in session.get_providers():
-        raise UnavailableError("ONNX Runtime could not start CUDA; check that its CUDA and cuDNN libraries are installed")
+        raise UnavailableError(
+            "ONNX Runtime could not start CUDA; check that its CUDA and cuDNN libraries are installed"
+        )
     return session
 
 
@@ -60,7 +62,8 @@ class OnnxRuntimeBackend:
             return dict(zip(("mu", "sigma"), sessions["text_vae"].run(["mu", "sigma"], inputs), strict=True))
 
     def infer(self, inputs: Tensors, depth: NDArray[np.float32], stage_done: StageDone | None) -> NDArray[np.float32]:
-        sessions, on_device = self._open_sessions(), {}
+        sessions = self._open_sessions()
+        on_device: dict[str, Any] = {}
         host = {name: np.ascontiguousarray(array) for name, array in inputs.items()}
         results = {"depth": depth, "mean_log_depth": np.empty(len(depth), np.float32)}
         with explained("ONNX Runtime failed on the frame", Exception):

@@ -1,0 +1,83 @@
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import skimage.data
+from hypothesis import settings
+
+from helpers import KITCHEN, export, write_rgbd_folder
+from wordepth_runtime import DepthEstimator
+from wordepth_runtime.backends.gpu import gpu_name
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not gpu_name():
+        pytest.skip("needs an NVIDIA GPU")
+
+
+@pytest.fixture(autouse=True)
+def engine_cache(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("engines")
+    monkeypatch.setenv("WORDEPTH_CACHE", str(folder))
+    yield folder
+    shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(os.environ.get("WORDEPTH_SHARED", Path(__file__).parents[2] / "shared"))
+    if not folder.is_dir():
+        pytest.skip("needs the research data; set WORDEPTH_SHARED to its folder")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def photo():
+    frame = skimage.data.stereo_motorcycle()[0]
+    frame.flags.writeable = False
+    return frame
+
+
+@pytest.fixture(scope="session")
+def rgbd(tmp_path_factory):
+    return write_rgbd_folder(tmp_path_factory.mktemp("rgbd"))
+
+
+@pytest.fixture(scope="session")
+def bundle(tmp_path_factory):
+    """The shipped weights in FP32."""
+    folder = tmp_path_factory.mktemp("fp32")
+    (folder / "captions.txt").write_bytes(b"\xef\xbb\xbfA long corridor.\r\n\r\nAn office.\r\n")
+    return export(folder / "bundle", "--caption", KITCHEN, "--captions", folder / "captions.txt")
+
+
+@pytest.fixture(scope="session")
+def fp16_bundle(tmp_path_factory):
+    return export(tmp_path_factory.mktemp("fp16") / "bundle", "--fp16", "--detail", "low", "--frame", "1280x720")
+
+
+@pytest.fixture
+def bundle_copy(bundle, tmp_path):
+    """Its graphs are hard links: replace one, never write into it."""
+    copy = shutil.copytree(bundle, tmp_path / "bundle", copy_function=os.link)
+    (copy / "manifest.json").unlink()
+    shutil.copy(bundle / "manifest.json", copy)
+    return copy
+
+
+@pytest.fixture(scope="session")
+def estimator(bundle):
+    with DepthEstimator(bundle, backend="cpu") as estimator:
+        yield estimator
+
+
+@pytest.fixture(scope="session")
+def photo_depth(estimator, photo):
+    depth = estimator.predict(photo, KITCHEN)
+    assert np.ptp(depth) > 0.5
+    return depth

@@ -1,0 +1,88 @@
+import json
+from dataclasses import asdict
+
+import numpy as np
+import skimage.data
+from PIL import Image
+
+from wordepth import cli
+from wordepth_export import cli as export_cli
+from wordepth_runtime import Intrinsics
+
+KITCHEN = "A kitchen with a sink and a stove."
+PHOTO_CAMERA = Intrinsics(994.978, 994.978, 311.193, 254.877)
+
+# Three real DINOv2 blocks on a small grid: a step takes a few hundredths of a second.
+TINY_VIT = (
+    "model.network.taps=[1,2,3]",
+    "model.network.lora_rank=4",
+    "model.network.widths=[16,8,8]",
+    'model.network.patches={"low":6,"medium":12,"high":20}',
+    "model.text.hidden=[32]",
+    "model.latent_size=8",
+    "batch_size=2",
+    "precision=no",
+)
+TINY_SWIN = (
+    "model.network.timm_name=null",
+    "model.network.size=[96,64]",
+    "model.network.width=8",
+    "model.network.depths=[2,1,1,1]",
+    "model.network.heads=[1,2,2,2]",
+    "model.network.window=5",
+    "model.network.widths=[16,8,8]",
+    "model.network.depth_width=8",
+    "model.text.hidden=[32]",
+    "model.latent_size=8",
+    "batch_size=2",
+)
+
+
+def wordepth(*arguments):
+    return cli.main(list(map(str, arguments)))
+
+
+def run_export(*arguments):
+    return export_cli.main(list(map(str, arguments)))
+
+
+def export(out, *arguments):
+    assert run_export("--out", out, *arguments) == 0
+    return out
+
+
+def sets(*settings):
+    return [part for setting in settings for part in ("--set", setting)]
+
+
+def error_of(status, capsys):
+    """The one message of a command that failed."""
+    errors = capsys.readouterr().err
+    assert status == 1
+    assert errors.count(": error: ") == 1
+    assert "Traceback" not in errors
+    return errors.partition(": error: ")[2]
+
+
+def difference(depth, reference):
+    return np.mean(np.abs(depth - reference) / reference)
+
+
+def photo_truth():
+    """The metres that the stereo pair's measured disparity gives, with 0 for no reading."""
+    disparity = skimage.data.stereo_motorcycle()[2]
+    return np.nan_to_num(0.193001 * PHOTO_CAMERA.fx / (disparity + 31.086)).astype(np.float32)
+
+
+def write_rgbd_folder(folder, frames=6):
+    """Views of the real photograph at half its size, with their true depth and a caption each."""
+    image, truth = skimage.data.stereo_motorcycle()[0][::2, ::2], photo_truth()[::2, ::2]
+    for part in ("rgb", "depth", "text"):
+        (folder / part).mkdir(parents=True)
+    for index in range(frames):
+        view = np.s_[2 * index : 2 * index + 240, 10 * index : 10 * index + 320]
+        Image.fromarray(image[view]).save(folder / "rgb" / f"{index}.jpg")
+        Image.fromarray(np.round(truth[view] * 1000).astype(np.uint16)).save(folder / "depth" / f"{index}.png")
+        (folder / "text" / f"{index}.txt").write_text(f"A garage with a motorcycle and {index + 2} boxes.")
+    (folder / "camera.json").write_text(json.dumps({name: value / 2 for name, value in asdict(PHOTO_CAMERA).items()}))
+    return folder

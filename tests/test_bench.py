@@ -1,0 +1,59 @@
+import json
+
+import onnx
+import pytest
+
+from helpers import error_of
+from wordepth_bench.cli import main
+from wordepth_bench.timing import Timing, time_in_turn
+
+
+def write_peer(path, shape):
+    text = f'<ir_version: 8, opset_import: ["" : 18]> peer (float[{shape}] x) => (float[{shape}] y) {{ y = Relu(x) }}'
+    onnx.save(onnx.parser.parse_model(text), path)
+    return str(path)
+
+
+def test_the_report_as_a_table_and_as_json(bundle, tmp_path, capsys):
+    peer, out = write_peer(tmp_path / "peer.onnx", "N,3,64,64"), tmp_path / "bench.json"
+    arguments = ["--runs=3", "--frame=320x240", "--backend=cpu", "--threads=1", "--vs", peer, f"--json={out}"]
+    assert main([str(bundle), *arguments]) == 0
+    report, table = json.loads(out.read_text()), capsys.readouterr().out
+    assert (report["backend"], report["threads"], report["frame"], report["grid"]) == ("cpu", 1, "320x240", "280x210")
+    assert list(report["stages"]) == ["prepare", "sampler", "decoder"]
+    for timing in (report["predict"], report["caption_hit"], report["caption_miss"], *report["stages"].values()):
+        assert 0 < timing["p50_ms"] <= timing["p95_ms"] <= timing["p99_ms"]
+        assert f"{timing['p99_ms']:.2f}" in table
+    assert report["fps"] == pytest.approx(1000 / report["predict"]["mean_ms"])
+    [result] = report["peers"]
+    assert result["speedup"] == pytest.approx(result["time"]["p50_ms"] / report["predict"]["p50_ms"])
+    assert result["inputs"] == ["1x3x64x64 float32"]
+    assert (
+        (bundle / "sampler.onnx").stat().st_size / 1e6 < report["peak_memory_mb"] < report["peak_memory_with_text_mb"]
+    )
+    assert report["hardware"]["cpu"] in table
+    assert report["versions"]["onnxruntime"] in table
+
+
+def test_calls_take_turns_and_the_warm_up_is_left_out(monkeypatch):
+    order, clock = [], [0.0]
+    monkeypatch.setattr("wordepth_bench.timing.time.perf_counter", lambda: clock[0])
+
+    def call(name, seconds):
+        order.append(name)
+        clock[0] += seconds if len(order) > 4 else 100
+
+    timings = time_in_turn({"a": lambda: call("a", 1), "b": lambda: call("b", 3)}, 3, "")
+    assert order == ["a", "b"] * 5
+    assert timings == {"a": Timing(*[1000] * 4), "b": Timing(*[3000] * 4)}
+    assert Timing.of([step / 1000 for step in range(101)]) == Timing(50, 95, 99, 50)
+
+
+def test_bad_peers_get_one_message(bundle, tmp_path, capsys):
+    (tmp_path / "text.onnx").write_text("not a graph")
+    for peer, cause in [
+        (tmp_path / "missing.onnx", "does not exist"),
+        (tmp_path / "text.onnx", "cannot load"),
+        (write_peer(tmp_path / "variable.onnx", "1,3,H,W"), "fixed size"),
+    ]:
+        assert cause in error_of(main([str(bundle), "--runs=1", "--backend=cpu", f"--vs={peer}"]), capsys)

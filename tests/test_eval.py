@@ -1,0 +1,131 @@
+import json
+import math
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from helpers import error_of, wordepth
+from wordepth.checkpoint import SHIPPED
+from wordepth.data.layouts import DataSource, find_samples
+from wordepth.data.protocols import PROTOCOLS
+from wordepth.evaluate import evaluate
+from wordepth.metrics import score_frame, scored_pixels
+
+
+def scores_of(tmp_path, *arguments):
+    assert wordepth("eval", *arguments, "--json", tmp_path / "scores.json") == 0
+    return json.loads((tmp_path / "scores.json").read_text())
+
+
+def write_frame(image, depth, units):
+    for path, array in ((image, np.zeros((*units.shape, 3), np.uint8)), (depth, units.astype(np.uint16))):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(array).save(path)
+
+
+def constant(metres, seen):
+    def predict(frame, caption, intrinsics):
+        seen.append((frame.shape[:2], caption, intrinsics and intrinsics.fx))
+        return np.full(frame.shape[:2], metres, np.float32)
+
+    return predict
+
+
+def test_metrics_against_values_worked_out_by_hand():
+    depth, truth = np.array([[1, 3, 2.2, 1, 9]], np.float32), np.array([[1, 2, 4, 4, 0]], np.float32)
+    logs = [0, math.log(1.5), math.log(0.55), math.log(0.25)]
+    mean_square = sum(error**2 for error in logs) / 4
+    assert score_frame(depth, truth, PROTOCOLS["folder"]) == pytest.approx(
+        {
+            "d1": 1 / 4,
+            "d2": 2 / 4,
+            "d3": 3 / 4,
+            "abs_rel": (0.5 + 0.45 + 0.75) / 4,
+            "sq_rel": (0.5 + 0.81 + 2.25) / 4,
+            "rmse": math.sqrt((1 + 3.24 + 9) / 4),
+            "rmse_log": math.sqrt(mean_square),
+            "log10": math.log10(1.5 / 0.55 * 4) / 4,
+            "silog": 100 * math.sqrt(mean_square - (sum(logs) / 4) ** 2),
+        },
+        rel=1e-5,
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "box"), [("nyu", (480, 640), (45, 470, 41, 600)), ("kitti", (375, 1242), (153, 370, 44, 1196))]
+)
+def test_the_scored_part(name, shape, box):
+    rows, columns = scored_pixels(np.ones(shape, np.float32), PROTOCOLS[name]).nonzero()
+    assert (rows.min(), rows.max(), columns.min(), columns.max()) == box
+
+
+def test_nyu_as_bts_lists_it_is_clipped_and_averaged_frame_by_frame(tmp_path):
+    sparse = np.zeros((480, 640))
+    sparse[100, 100:102], sparse[10, 10] = (5000, 10500), 1000
+    write_frame(tmp_path / "a/rgb_1.jpg", tmp_path / "a/depth_1.png", np.full((480, 640), 8000))
+    write_frame(tmp_path / "b/rgb_1.jpg", tmp_path / "b/depth_1.png", sparse)
+    for scene in "ab":
+        (tmp_path / "captions" / scene).mkdir(parents=True)
+        (tmp_path / "captions" / scene / "rgb_1.txt").write_bytes(f"\ufeffRoom {scene}.\r\n".encode())
+    listing = "\ufeff/a/rgb_1.jpg /a/depth_1.png 518.8579\r\n\r\nb\\rgb_1.jpg\tb\\depth_1.png\t518.8579 \r\n"
+    (tmp_path / "list.txt").write_bytes(listing.encode())
+    source, seen = DataSource(str(tmp_path), list_file=f"{tmp_path}/list.txt", captions=f"{tmp_path}/captions"), []
+    scores = evaluate(constant(12, seen), find_samples(source, "test"), "generic")
+    assert (scores["frames"], scores["abs_rel"]) == (2, pytest.approx((0.25 + 1) / 2))
+    assert seen == [((480, 640), "Room a.", 518.8579), ((480, 640), "Room b.", 518.8579)]
+
+
+def test_kitti_has_its_own_roots_units_and_input_crop(tmp_path, capsys):
+    write_frame(tmp_path / "raw/day/0.png", tmp_path / "truth/drive/0.png", np.full((375, 1242), 20 * 256))
+    (tmp_path / "list.txt").write_text("day/0.png drive/0.png 721.5377\nday/1.png None 721.5377\n")
+    source, seen = DataSource(f"{tmp_path}/raw", "kitti", f"{tmp_path}/list.txt", f"{tmp_path}/truth"), []
+    scores = evaluate(constant(22, seen), find_samples(source, "test"), "generic", use_focal=False)
+    assert (scores["frames"], scores["rmse"]) == (1, pytest.approx(2))
+    assert seen == [((352, 1216), "generic", None)]
+    without_dataset = ["--data", source.root, "--list", source.list_file, "--depth-root", source.depth_root]
+    assert "--dataset" in error_of(wordepth("eval", *without_dataset), capsys)
+
+
+def test_sun_rgbd_has_rotated_bits_and_a_camera_for_each_frame(tmp_path):
+    stored = np.full((530, 730), 3000 << 3)
+    stored[200:300] = ((9000 << 3) | (9000 >> 13)) & 0xFFFF  # Beyond its 8 m; read plainly, it would be 6.5 m.
+    write_frame(tmp_path / "kv2/7/image/7.jpg", tmp_path / "kv2/7/depth_bfx/7.png", stored)
+    (tmp_path / "kv2/7/intrinsics.txt").write_text("529.5 0 365\n0 529.5 265\n0 0 1\n")
+    (tmp_path / "test_files.txt").write_text("kv2/7/image/7.jpg kv2/7/depth_bfx/7.png\n")
+    seen = []
+    scores = evaluate(constant(3.3, seen), find_samples(DataSource(str(tmp_path), "sunrgbd"), "test"), "generic")
+    assert (scores["abs_rel"], seen[0][2]) == (pytest.approx(0.1, rel=1e-4), 529.5)
+
+
+def test_a_checkpoint_and_its_bundle_score_alike(bundle, rgbd, tmp_path):
+    ours = scores_of(tmp_path, bundle, "--data", rgbd, "--pictures", tmp_path / "pictures")
+    assert ours == pytest.approx(scores_of(tmp_path, SHIPPED, "--data", rgbd), rel=1e-3)
+    assert ours["frames"] == len(list((tmp_path / "pictures").iterdir())) == 6
+    assert Image.open(tmp_path / "pictures" / "0.jpg.png").width > 2 * 320
+
+    halved = shutil.copytree(rgbd, tmp_path / "halved")
+    camera = json.loads((rgbd / "camera.json").read_text()) | {"depth_units_per_metre": 2000}
+    (halved / "camera.json").write_text(json.dumps(camera))
+    unaligned = scores_of(tmp_path, bundle, "--data", halved)
+    assert unaligned["d1"] < 0.1 < ours["d1"]
+    assert unaligned["silog"] == pytest.approx(ours["silog"], rel=1e-3)
+
+
+def test_the_shipped_weights_reach_their_score_on_nyu(shared, tmp_path):
+    scores = scores_of(tmp_path, SHIPPED, "--data", shared / "data" / "nyu")
+    assert scores["frames"] == 239
+    assert scores["d1"] >= 0.86
+
+
+def test_bad_arguments_get_one_message(bundle, rgbd, tmp_path, capsys):
+    (tmp_path / "list.txt").write_text("a.jpg a.png 500\nb.jpg\n")
+    for arguments, cause in [
+        ([bundle, "--data", tmp_path / "missing"], "does not exist"),
+        ([bundle, "--data", tmp_path], "neither test_files.txt nor"),
+        ([bundle, "--data", tmp_path, "--list", tmp_path / "list.txt"], "line 2"),
+        ([bundle, "--data", rgbd, "--detail", "high"], "fixed at export"),
+        ([tmp_path / "missing", "--data", rgbd], "does not exist"),
+    ]:
+        assert cause in error_of(wordepth("eval", *arguments), capsys)

@@ -1,0 +1,139 @@
+"""The real builder throughout. Engines run on the stand-in; test_gpu.py runs them on a device."""
+
+import json
+import math
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import onnx
+import pytest
+
+from helpers import KITCHEN, difference, error_of, wordepth
+from wordepth_bench.cli import main as bench
+from wordepth_runtime import DepthEstimator, WordepthError
+from wordepth_runtime.backends.gpu import gpu_name
+
+pytest.importorskip("tensorrt_rtx")
+from stand_in_gpu import StandInGpu
+
+SMALL = ("--frame", "640x480")
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    return StandInGpu(monkeypatch)
+
+
+def records(cache):
+    return {record["graph"]: record for record in (json.loads(path.read_text()) for path in cache.glob("*.json"))}
+
+
+@pytest.mark.skipif(bool(gpu_name()), reason="describes a machine with no GPU")
+def test_all_three_fp16_graphs_compile_without_a_gpu(fp16_bundle, engine_cache, capsys):
+    assert wordepth("build", fp16_bundle, "--frame", "1280x720", "--batch", 4) == 0
+    assert "no GPU here" in capsys.readouterr().out
+    for graph in ("text_vae", "sampler", "decoder"):
+        [engine] = engine_cache.glob(f"{graph}-*.engine")
+        assert engine.stat().st_size > (fp16_bundle / f"{graph}.onnx").stat().st_size / 2
+        assert engine.read_bytes()[1:4] == b"trt"  # TensorRT's own header, with none of ours before it.
+        record = records(engine_cache)[graph]
+        assert record["check"] is None
+        assert record["profile"]["batch"] == 4
+
+
+def test_frames_replay_one_cuda_graph_in_fixed_buffers(gpu, bundle, photo, photo_depth, estimator, engine_cache):
+    with DepthEstimator(bundle) as trt:
+        assert trt.backend == "tensorrt"
+        assert all(r["check"]["difference"] <= r["check"]["tolerance"] for r in records(engine_cache).values())
+        gpu.loaded.clear()
+        first = trt.predict(photo, KITCHEN)
+        gpu.driver.calls.clear()
+        mirrored = trt.predict(photo[:, ::-1], KITCHEN)
+        assert set(gpu.driver.calls) == {"cuCtxPushCurrent", "cuGraphLaunch", "cuStreamSynchronize", "cuCtxPopCurrent"}
+        assert gpu.driver.calls["cuGraphLaunch"] == 1
+        assert difference(first, photo_depth) < 1e-5
+        assert difference(mirrored, estimator.predict(photo[:, ::-1], KITCHEN)) < 1e-5
+        assert gpu.loaded == []
+
+        frames = [photo[: 40 + 7 * step, :200] for step in range(9)] * 2  # More shapes than keep a CUDA graph.
+        with ThreadPoolExecutor(3) as pool:
+            depths = list(pool.map(lambda frame: trt.predict(frame, KITCHEN), frames))
+        assert all(difference(d, estimator.predict(f, KITCHEN)) < 1e-5 for d, f in zip(depths, frames, strict=True))
+        assert len(gpu.driver.graphs) == 6
+        assert not gpu.driver.calls["cuMemAlloc"] + gpu.driver.calls["cuMemHostAlloc"]
+
+        for caption in ("A hall.", "A hall with a coat stand and two doors."):
+            np.testing.assert_allclose(trt.encode(caption).mu, estimator.encode(caption).mu, atol=1e-5)
+        assert gpu.loaded == ["text_vae"]
+        assert len(gpu.driver.queues) == 2
+        assert list(trt.time_stages(photo, KITCHEN)) == ["prepare", "upload", "sampler", "decoder", "download"]
+    assert not (gpu.driver.device or gpu.driver.pinned or gpu.driver.graphs or gpu.driver.queues)
+
+
+def test_engines_are_built_once_for_each_gpu_version_and_profile(gpu, fp16_bundle, engine_cache, photo):
+    def builds(action):
+        gpu.built.clear()
+        action()
+        return sorted(gpu.built)
+
+    def reopen():
+        DepthEstimator(fp16_bundle, "tensorrt").close()
+
+    assert builds(lambda: wordepth("build", fp16_bundle, *SMALL)) == ["decoder", "sampler", "text_vae"]
+    assert builds(reopen) == []
+    with DepthEstimator(fp16_bundle) as trt:
+        with pytest.raises(WordepthError, match=r"wordepth build .* --frame 800x600 --batch 1"):
+            trt.predict(np.zeros((600, 800, 3), np.uint8), KITCHEN)
+        with pytest.raises(WordepthError, match=r"--batch 2"):
+            trt.predict_batch([photo, photo], KITCHEN)
+    assert builds(lambda: wordepth("build", fp16_bundle, *SMALL, "--batch", 2)) == ["decoder", "sampler"]
+    with DepthEstimator(fp16_bundle) as trt:
+        assert difference(trt.predict_batch([photo[::-1], photo], KITCHEN)[1], trt.predict(photo, KITCHEN)) < 2e-3
+
+    [engine] = engine_cache.glob("decoder-*.engine")
+    engine.write_bytes(engine.read_bytes()[:-1] + b"\x01")
+    assert builds(reopen) == ["decoder"]
+    gpu.trt.__version__ = "10.16.0"
+    assert len(builds(reopen)) == 3
+    gpu.name = "Another GPU"
+    assert len(builds(reopen)) == 3
+
+
+def test_a_wrong_engine_is_rebuilt_with_its_fusions_broken(gpu, fp16_bundle, engine_cache, photo, caplog):
+    gpu.fault = lambda engine: 1 if engine.fusions_broken else 1.3
+    assert wordepth("build", fp16_bundle, *SMALL) == 0
+    assert gpu.built == ["text_vae", "text_vae", "decoder", "decoder", "sampler", "sampler"]
+    assert all(record["fusions_broken"] for record in records(engine_cache).values())
+    assert "fusions broken" in caplog.text
+    with DepthEstimator(fp16_bundle, "tensorrt") as trt, DepthEstimator(fp16_bundle, "cpu") as cpu:
+        assert difference(trt.predict(photo, KITCHEN), cpu.predict(photo, KITCHEN)) < 2e-3
+
+
+@pytest.mark.parametrize(("graph", "factor"), [("sampler", 1.3), ("decoder", math.nan)])
+def test_an_engine_that_stays_wrong_is_never_kept(gpu, fp16_bundle, engine_cache, capsys, graph, factor):
+    gpu.fault = lambda engine: factor if engine.graph == graph else 1
+    message = error_of(wordepth("build", fp16_bundle, *SMALL), capsys)
+    assert all(part in message for part in ("TensorRT 10.3.0", graph, "Upgrade TensorRT", "--fp16", '"cuda"'))
+    assert not list(engine_cache.glob(f"{graph}-*.engine"))
+    assert not gpu.driver.device
+
+
+def test_bench_compiles_a_peer_and_survives_a_failed_capture(gpu, fp16_bundle, tmp_path, monkeypatch, caplog):
+    peer = '<ir_version: 8, opset_import: ["" : 18]> peer (float[1,3,8,8] x) => (float[1,3,8,8] y) { y = Relu(x) }'
+    onnx.save(onnx.parser.parse_model(peer), tmp_path / "peer.onnx")
+    monkeypatch.setattr("wordepth_bench.measure.measure_startup", lambda *_: (1, 1))  # A child has no stand-in.
+    gpu.capturable = False
+    assert bench([str(fp16_bundle), "--runs=2", f"--vs={tmp_path}/peer.onnx", f"--json={tmp_path}/out.json"]) == 0
+    report = json.loads((tmp_path / "out.json").read_text())
+    assert (report["backend"], report["versions"]["tensorrt"]) == ("tensorrt", "10.3.0")
+    assert gpu.driver.calls["enqueue peer"] >= 2
+    assert "without a CUDA graph" in caplog.text
+    assert not gpu.driver.calls["cuGraphLaunch"]
+
+
+def test_auto_says_why_it_passes_over_a_gpu(gpu, bundle, caplog):
+    gpu.trt.__version__ = "8.6.2"
+    with DepthEstimator(bundle) as estimator:
+        assert estimator.backend != "tensorrt"
+    assert "has a GPU" in caplog.text
+    assert "8.6.2 is too old" in caplog.text

@@ -1,0 +1,252 @@
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+import torch
+from accelerate.state import AcceleratorState
+from PIL import Image
+from safetensors.torch import load_file
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from helpers import TINY_SWIN, TINY_VIT, error_of, sets, wordepth
+from wordepth.checkpoint import SHIPPED, load_checkpoint
+from wordepth.data.layouts import DataSource, find_samples
+from wordepth.model import WorDepth
+from wordepth.training.batches import Batches
+from wordepth.training.objective import Objective
+from wordepth.training.optimiser import make_optimiser, set_rates
+from wordepth.training.presets import PRESETS, configured
+
+ON_CPU = os.environ | {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"}
+
+
+@pytest.fixture(autouse=True)
+def fresh_accelerator():
+    """Accelerate keeps its precision for the life of a process."""
+    AcceleratorState._reset_state(reset_partial_state=True)
+
+
+def arguments(data, out, *settings, preset="indoor"):
+    tiny = TINY_VIT if preset == "indoor" else TINY_SWIN
+    return ["train", "--data", data, "--out", out, "--preset", preset, *sets(*tiny, *settings)]
+
+
+def curves(run):
+    events = EventAccumulator(str(run / "curves"))
+    events.Reload()
+    return {tag: {event.step: event.value for event in events.Scalars(tag)} for tag in events.Tags()["scalars"]}
+
+
+def batches_of(data, *settings, preset="indoor", **placement):
+    recipe = configured(PRESETS[preset], [*(TINY_VIT if preset == "indoor" else TINY_SWIN), *settings])
+    samples, random = find_samples(DataSource(str(data)), "train"), torch.Generator().manual_seed(0)
+    captions = [recipe.model.generic_caption, *(sample.caption for sample in samples)]
+    return Batches(samples, {text: torch.randn(1024, generator=random) / 32 for text in captions}, recipe, **placement)
+
+
+def test_training_learns_and_keeps_the_best_checkpoint(rgbd, tmp_path):
+    run = tmp_path / "run"
+    assert wordepth(*arguments(rgbd, run, "epochs=40", "head_rate=3e-3", "validate_every=10", "precision=bf16")) == 0
+    logged = curves(run)
+    assert sorted([*logged["loss/text"], *logged["loss/image"]]) == list(range(1, 101))
+    assert 8 < len(logged["loss/text"]) < 35
+    errors = list(logged["validation/abs_rel"].values())
+    assert min(errors) < 0.8 * errors[0]
+
+    held_out = shutil.copytree(rgbd, tmp_path / "held", ignore=shutil.ignore_patterns("[0-4].*"))
+    assert wordepth("eval", run / "best.safetensors", "--data", held_out, "--json", tmp_path / "scores.json") == 0
+    assert json.loads((tmp_path / "scores.json").read_text())["abs_rel"] == pytest.approx(min(errors), abs=1e-4)
+    assert (run / "last.safetensors").stat().st_size < 2e6  # The frozen backbone is not in it.
+
+
+@pytest.mark.parametrize("preset", ["indoor", "paper-nyu"])
+def test_each_step_leaves_the_frozen_branch_and_its_momentum_untouched(rgbd, preset):
+    batches = batches_of(rgbd, "text_ratio=0.5", "weight_decay=0.1", preset=preset)
+    model = WorDepth(batches.recipe.model)
+    objective, optimiser = Objective(model, batches.recipe), make_optimiser(model, batches.recipe)
+
+    def state(part):
+        parameters = model.get_submodule(part).parameters()
+        return [t.clone() for p in parameters for t in (p.detach(), *optimiser.state.get(p, {}).values())]
+
+    kinds = []
+    for step in range(10):
+        batch, before = batches[step], {part: state(part) for part in ("text_vae", "sampler", "decoder")}
+        set_rates(optimiser, batches.recipe, step, 10)
+        objective(batch).backward()
+        optimiser.step()
+        optimiser.zero_grad()
+        same = {p for p, old in before.items() if len(old) == len(state(p)) and all(map(torch.equal, old, state(p)))}
+        assert same == {"sampler" if batch.is_text_step else "text_vae"}
+        kinds.append("T" if batch.is_text_step else "I")
+    assert "TI" in "".join(kinds)
+    assert "IT" in "".join(kinds)
+
+
+@pytest.mark.parametrize(
+    ("setting", "text_steps", "text_learns", "sampler_learns"),
+    [
+        ("model.language=false", 0, False, True),
+        ("text_ratio=0", 0, True, True),
+        ("text_ratio=1", 5, True, False),
+        ("model.latent_size=32", 0, False, True),
+    ],
+)
+def test_the_papers_experiments_are_settings(rgbd, tmp_path, setting, text_steps, text_learns, sampler_learns):
+    assert wordepth(*arguments(rgbd, tmp_path / "run", "epochs=2", setting, preset="paper-nyu")) == 0
+    assert len(curves(tmp_path / "run").get("loss/text", ())) == text_steps
+    trained = load_checkpoint(tmp_path / "run" / "last.safetensors")
+    torch.manual_seed(0)
+    start = WorDepth(trained.config).learned()
+    changed = {name.partition(".")[0] for name, tensor in trained.learned().items() if not tensor.equal(start[name])}
+    assert ("text_vae" in changed, "sampler" in changed, "decoder" in changed) == (text_learns, sampler_learns, True)
+    prior = trained.text_vae(torch.randn(2, 1024))
+    assert prior.mu.shape == (2, 32 if "latent" in setting else 8)
+    assert prior.mu[0].equal(prior.mu[1]) == ("language" in setting)
+
+
+def test_a_killed_run_resumes_to_the_same_weights(rgbd, tmp_path):
+    def start(name, *more):
+        settings = "epochs=24", "text_ratio=0.3", "save_every=7", "validate_every=20", "model.text_noise=per_patch"
+        command = [sys.executable, "-m", "wordepth", *arguments(rgbd, tmp_path / name, *settings, preset="paper-nyu")]
+        return subprocess.Popen([*command, *more], env=ON_CPU, stderr=subprocess.DEVNULL)
+
+    whole, killed = start("whole"), start("killed")
+    while not (tmp_path / "killed" / "state.safetensors").exists():
+        assert killed.poll() is None
+        time.sleep(0.005)
+    killed.kill()
+    assert killed.wait() == -signal.SIGKILL
+    interrupted = load_file(tmp_path / "killed" / "last.safetensors")
+    assert start("killed", "--workers", "1").wait() == whole.wait() == 0
+    for name in ("best.safetensors", "last.safetensors"):
+        resumed, unbroken = (load_file(tmp_path / run / name) for run in ("killed", "whole"))
+        torch.testing.assert_close(resumed, unbroken, rtol=0, atol=0)
+    assert not interrupted["decoder.output.weight"].equal(resumed["decoder.output.weight"])
+
+
+def test_two_processes_take_the_same_branch_and_end_with_the_same_weights(rgbd, tmp_path):
+    (tmp_path / "watched.py").write_text(
+        """
+import json, os, sys
+from wordepth.checkpoint import identity
+from wordepth.cli import main
+from wordepth.training.objective import Objective
+
+steps, forward = [], Objective.forward
+def watched(objective, batch):
+    global model
+    model = objective.model
+    steps.append([batch.is_text_step, batch.truth.sum().item()])
+    return forward(objective, batch)
+Objective.forward = watched
+assert main(sys.argv[1:]) == 0
+with open(f"rank{os.environ['RANK']}.json", "w") as file:
+    json.dump([identity(model), steps], file)
+"""
+    )
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
+    training = arguments(rgbd, tmp_path / "run", "epochs=10", "text_ratio=0.5", "validate_every=5")
+    environment = ON_CPU | {"GLOO_SOCKET_IFNAME": "lo"}
+    subprocess.run(
+        [sys.executable, *torchrun, "watched.py", *training], cwd=tmp_path, env=environment, check=True, timeout=300
+    )
+    (weights, steps), (other_weights, other_steps) = (
+        json.loads((tmp_path / f"rank{r}.json").read_text()) for r in "01"
+    )
+    assert weights == other_weights
+    assert len(steps) == 13  # Ten passes over five frames, four at a time.
+    assert [text for text, _ in steps] == [text for text, _ in other_steps]
+    assert {text for text, _ in steps} == {True, False}
+    assert all(ours != theirs for (_, ours), (_, theirs) in zip(steps, other_steps, strict=True))
+
+
+def test_the_shipped_model_is_fine_tuned_on_a_plain_folder(rgbd, tmp_path):
+    settings = sets("epochs=4", "batch_size=2", 'details={"low":1}', "precision=no")
+    assert wordepth("train", "--data", rgbd, "--init", "indoor", "--out", tmp_path / "run", *settings) == 0
+    scores = []
+    for model in (SHIPPED, tmp_path / "run" / "last.safetensors"):
+        assert wordepth("eval", model, "--data", rgbd, "--detail", "low", "--json", tmp_path / "scores.json") == 0
+        scores.append(json.loads((tmp_path / "scores.json").read_text())["silog"])
+    assert scores[1] < scores[0]
+
+
+def test_augmentation_keeps_image_depth_and_focal_length_in_step(tmp_path):
+    """Pillars 40 px wide, whose grey level tells their depth."""
+    for part in ("rgb", "depth"):
+        (tmp_path / part).mkdir()
+    pillars = np.tile(np.arange(640) // 40 % 3, (480, 1))
+    Image.fromarray((100 + 60 * pillars).astype(np.uint8)).save(tmp_path / "rgb" / "0.png")
+    Image.fromarray((1000 + 1000 * pillars).astype(np.uint16)).save(tmp_path / "depth" / "0.png")
+    (tmp_path / "camera.json").write_text('{"fx": 518.8579, "fy": 518.8579, "cx": 320, "cy": 240}')
+    settings = "text_ratio=0", "batch_size=1", "augmentation.damage.share=0", 'model.network.patches={"medium":300}'
+    batches = batches_of(tmp_path, *settings, 'details={"medium":1}', "augmentation.padded_share=0.4")
+    grids, padded = set(), 0
+    for step in range(30):
+        _, _, pixels, truth, log_zoom = batches[step]
+        grey, truth = pixels[0].mean(0), truth[0, 0]
+        assert np.corrcoef(grey[truth > 0], truth[truth > 0])[0, 1] > 0.9
+        row = truth[len(truth) // 2]
+        pillar = row[row > 0].diff().nonzero()[:, 0].diff().float().mean()
+        assert pillar / (40 * (truth.numel() / (640 * 480)) ** 0.5) == pytest.approx(log_zoom.exp().item(), rel=0.03)
+        grids.add(truth.shape)
+        padded += (truth == 0).float().mean() > 0.2
+    assert len(grids) > 2
+    assert padded
+
+
+def test_the_paper_presets_hold_the_papers_recipe():
+    for name, batch, brightness, farthest in [("paper-nyu", 4, (0.75, 1.25), 10), ("paper-kitti", 3, (0.9, 1.1), 80)]:
+        recipe = PRESETS[name]
+        optimiser = make_optimiser(WorDepth(configured(recipe, TINY_SWIN).model), recipe)
+        for step, rate in [(0, 3e-5), (500, 2e-5), (1000, 1e-5)]:
+            set_rates(optimiser, recipe, step, 1000)
+            assert all(g["lr"] == pytest.approx(rate) and not g["weight_decay"] for g in optimiser.param_groups)
+        assert (recipe.epochs, recipe.batch_size, recipe.text_ratio, recipe.loss.gamma) == (50, batch, 0.01, 0.85)
+        assert (recipe.augmentation.brightness, recipe.model.depth_range[1]) == (brightness, farthest)
+
+
+@pytest.mark.parametrize(
+    ("harm", "cause"),
+    [
+        (lambda data: (data / "depth/2.png").unlink(), "2.jpg has no depth"),
+        (lambda data: (data / "rgb/3.jpg").write_bytes((data / "rgb/3.jpg").read_bytes()[:900]), "3.jpg"),
+        (lambda data: (data / "text/1.txt").unlink(), "1.txt"),
+        (lambda data: (data / "text/1.txt").write_text("chair " * 80), "82 tokens"),
+        (lambda data: Image.new("I;16", (9, 9)).save(data / "depth/4.png"), "4.png is 9x9"),
+        (lambda data: Image.new("L", (320, 240)).save(data / "depth/4.png"), "not a 16-bit"),
+        (lambda data: (data / "camera.json").write_text('{"fx":4,"fy":4,"cx":9,"cy":9}'), "millimetres"),
+        (
+            lambda data: (data / "camera.json").write_text(
+                '{"fx":500,"fy":500,"cx":9,"cy":9,"depth_units_per_metre":1}'
+            ),
+            "unit",
+        ),
+    ],
+)
+def test_bad_data_is_named_before_training_starts(rgbd, tmp_path, capsys, harm, cause):
+    harm(shutil.copytree(rgbd, tmp_path / "data"))
+    assert cause in error_of(wordepth(*arguments(tmp_path / "data", tmp_path / "run", preset="paper-nyu")), capsys)
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_run_never_takes_over_another_folder_or_guesses_a_setting(rgbd, tmp_path, capsys):
+    run = tmp_path / "run"
+    assert wordepth(*arguments(rgbd, run, "epochs=0.4", preset="paper-nyu")) == 0
+    for out, setting, cause in [
+        (run, "epochs=2", "other settings"),
+        (tmp_path, "epochs=1", "not empty"),
+        (tmp_path / "new", "loss.gama=1", "there are form, gamma"),
+        (tmp_path / "new", "text_ratio=1.5", "text_ratio"),
+        (tmp_path / "new", "epochs", "NAME=VALUE"),
+    ]:
+        assert cause in error_of(wordepth(*arguments(rgbd, out, setting, preset="paper-nyu")), capsys)
