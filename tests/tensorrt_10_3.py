@@ -2,7 +2,7 @@
 
 import onnx
 
-# Each is marked as supported in onnx-tensorrt's operator table for 10.1, and 10.3 has dropped none.
+# Each is marked as supported in onnx-tensorrt's operator table for TensorRT 10.1, and so before 10.3.
 OPERATORS = {
     *("Abs", "Add", "Clip", "Div", "Erf", "Exp", "Log", "Max", "Min", "Mul", "Neg", "Reciprocal", "Sqrt", "Sub"),
     *("LeakyRelu", "Relu", "Sigmoid", "Softmax", "InstanceNormalization", "LayerNormalization"),

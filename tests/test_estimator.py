@@ -46,6 +46,20 @@ def test_resolution_leaves_the_metres_alone(estimator, photo, photo_depth, facto
     assert estimator.predict(np.asarray(resized), KITCHEN).mean() == pytest.approx(photo_depth.mean(), rel=0.02)
 
 
+@pytest.mark.parametrize("columns", [np.s_[:], np.s_[200:450]])
+def test_a_frame_of_another_aspect_is_fitted_and_not_squashed(estimator, photo, columns):
+    """Filling it out to 4:3 with the grey that padding stands for must then change nothing."""
+    frame = np.maximum(photo[130:410, columns], 60)  # Bright enough to be left as it is.
+    height, width = frame.shape[:2]
+    top, left = max(0, (round(width * 3 / 4) - height) // 2), max(0, (round(height * 4 / 3) - width) // 2)
+    filled = np.full((height + 2 * top, width + 2 * left, 3), (124, 116, 104), np.uint8)
+    inside = np.s_[top : top + height, left : left + width]
+    filled[inside] = frame
+    camera = Intrinsics(500, 500, 100, 100)
+    depth, of_filled = (estimator.predict(pixels, KITCHEN, intrinsics=camera) for pixels in (frame, filled))
+    assert difference(depth, of_filled[inside]) < 0.03
+
+
 def test_depth_follows_the_focal_length(estimator, photo, photo_depth):
     training = 518.8579 * 741 / 640
     exponent = load_checkpoint(SHIPPED).config.zoom_exponent

@@ -16,6 +16,8 @@ from wordepth_runtime.backends.gpu import gpu_name
 pytest.importorskip("tensorrt_rtx")
 from stand_in_gpu import StandInGpu
 
+# TensorRT warns when the stand-in's subclasses of its builder and parser are freed.
+pytestmark = pytest.mark.filterwarnings("ignore:Use del obj instead")
 SMALL = ("--frame", "640x480")
 
 

@@ -22,6 +22,7 @@ SHIPPED = Path(__file__).with_name("weights") / "indoor.safetensors"
 def write_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str]) -> None:
     with atomic_path(path) as scratch, explained(f"cannot write {path}", SafetensorError):
         save_file({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}, scratch, metadata)
+        scratch.chmod(scratch.parent.stat().st_mode & 0o664)  # safetensors leaves it readable by its owner alone.
 
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:

@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Sequence
 
-from wordepth.commands import build, caption, evaluate, generate, predict, train
+from wordepth.commands import build, caption, evaluate, generate, predict, study, train
 from wordepth.commands.common import run_command
 
 _COMMANDS = {
@@ -13,6 +13,7 @@ _COMMANDS = {
     "train": train,
     "caption": caption,
     "generate": generate,
+    "study": study,
 }
 
 

@@ -16,16 +16,18 @@ from wordepth_runtime.frames import COLOUR_MATRICES
 
 
 class TorchPredictor:
-    """`features` holds the CLIP feature of each caption. The working grid follows each frame's aspect."""
+    """`features` holds the CLIP feature of each caption. The grid has this `aspect`, or else each frame's."""
 
-    def __init__(self, model: WorDepth, features: Mapping[str, Tensor], detail: Detail = "medium") -> None:
-        self.model, self.features, self.detail = model, features, detail
+    def __init__(
+        self, model: WorDepth, features: Mapping[str, Tensor], detail: Detail = "medium", aspect: float | None = None
+    ) -> None:
+        self.model, self.features, self.detail, self.aspect = model, features, detail, aspect
 
     @torch.no_grad()
     def __call__(self, frame: NDArray[np.uint8], caption: str, intrinsics: Intrinsics | None) -> NDArray[np.float32]:
         config, device = self.model.config, next(self.model.parameters()).device
         height, width = frame.shape[:2]
-        framing = Framing(config, config.network.grid(width / height, self.detail)).to(device)
+        framing = Framing(config, config.network.grid(self.aspect or width / height, self.detail)).to(device)
         colour = torch.tensor(COLOUR_MATRICES["rgb8"], device=device)
         pixels = framing.to_grid(torch.tensor(frame[None], device=device), colour, height, width)
         log_depth, _ = self.model(pixels, self.model.text_vae(self.features[caption][None].to(device)))

@@ -30,7 +30,11 @@ def load_clip(config: TextConfig) -> nn.Module:
     if (config.clip, config.pretrained) not in open_clip.list_pretrained():
         raise WordepthError(f"open_clip has no model {config.clip!r} with the weights {config.pretrained!r}")
     with explained(f"cannot load CLIP {config.clip}, which downloads from huggingface.co once", OSError, RuntimeError):
-        return open_clip.create_model(config.clip, pretrained=config.pretrained).eval().requires_grad_(False)
+        return (
+            open_clip.create_model(config.clip, pretrained=config.pretrained, require_pretrained=True)
+            .eval()
+            .requires_grad_(False)
+        )
 
 
 class TextTower(nn.Module):

@@ -1,6 +1,7 @@
 """From a torch graph to FP32 ONNX that TensorRT 10.3 can read."""
 
 import logging
+import math
 import warnings
 from typing import Any
 
@@ -41,7 +42,10 @@ def to_onnx(graph: Graph, example: Tensors) -> onnx.ModelProto:
             output_names=graph.outputs,
             opset_version=OPSET,
             dynamic_shapes={name: dict.fromkeys(axes[name], Dim.DYNAMIC) for name in inputs},
-            custom_translation_table={torch.ops.aten.scaled_dot_product_attention.default: _plain_attention},
+            custom_translation_table={
+                torch.ops.aten.scaled_dot_product_attention.default: _plain_attention,
+                torch.ops.aten.gelu.default: _gelu,
+            },
             dynamo=True,
             verbose=False,
         )
@@ -70,6 +74,14 @@ def _plain_attention(
     scaled = op.Mul(query, op.Constant(value_float=scale or query.shape[-1] ** -0.5))
     scores = op.MatMul(scaled, op.Transpose(key, perm=[0, 1, 3, 2]))
     return op.MatMul(op.Softmax(scores if attn_mask is None else op.Add(scores, attn_mask), axis=-1), value)
+
+
+def _gelu(inputs: Any, approximate: str = "none") -> Any:
+    """In the order of operations that ONNX Runtime recognises and fuses, which the exporter's own is not."""
+    if approximate != "none":
+        raise NotImplementedError("only the exact GELU is exported")
+    half, one, root_two = (op.Constant(value_float=value) for value in (0.5, 1.0, math.sqrt(2)))
+    return op.Mul(op.Mul(inputs, op.Add(op.Erf(op.Div(inputs, root_two)), one)), half)
 
 
 def _size_as_values(graph: onnx.GraphProto) -> None:

@@ -12,7 +12,7 @@ from wordepth_export.precision import FP16_MAX, float_tensors, fp16_nodes
 from wordepth_runtime.backends.interface import FRAME_INPUTS
 from wordepth_runtime.backends.onnx_runtime import OnnxRuntimeBackend, open_session
 from wordepth_runtime.bundle import Bundle, Precision, Tensors
-from wordepth_runtime.comparison import depth_difference, feature_difference
+from wordepth_runtime.comparison import depth_difference, latent_difference
 from wordepth_runtime.errors import WordepthError
 
 MAX_DIFFERENCE: dict[Precision, float] = {"fp32": 1e-4, "fp16": 5e-3}
@@ -74,7 +74,7 @@ def check_parity(folder: Path) -> float:
     prior = backend.encode({"tokens": reference["tokens"]})
     mean_log_depth = backend.infer({name: reference[name] for name in FRAME_INPUTS} | prior, depth, None)
     differences = {
-        "latent": max(feature_difference(prior[name], reference[name]) for name in prior),
+        "latent": latent_difference(prior, reference),
         "depth": depth_difference(depth, reference["depth"]),
         # Seen before the clamp, which would hide a fault at the range's limits.
         "scale": float(np.abs(mean_log_depth - reference["mean_log_depth"]).max()),

@@ -36,6 +36,7 @@ def run(options: argparse.Namespace) -> None:
     from wordepth.generate import generate
     from wordepth.outputs import check_replaceable, write_depth, write_png
     from wordepth.pictures import depth_picture, limits_of, sheet
+    from wordepth.text import TextTower
 
     paths = [options.out / f"seed{options.seed}_{index:02}.{options.format}" for index in range(options.count)]
     sheet_path = options.out / f"seed{options.seed}_sheet.png"
@@ -44,7 +45,8 @@ def run(options: argparse.Namespace) -> None:
     model = load_checkpoint(options.checkpoint or SHIPPED, options.skips)
     if options.skips and isinstance(model.config.network, SwinConfig):
         say("With --legacy the authors' text branch saw the image's skips, so from a caption alone expect little.")
-    depths = list(generate(model, options.caption, options.count, options.seed, options.detail))
+    [feature] = TextTower(model.config.text).features([options.caption]).values()
+    depths = list(generate(model, feature, options.count, options.seed, options.detail))
     limits = limits_of(np.stack(depths))
     for path, depth in zip(paths, depths, strict=True):
         write_depth(path, depth, options.format, limits)

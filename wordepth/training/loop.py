@@ -99,5 +99,6 @@ def train(
             curves.flush()
     if curves:
         curves.close()
+        print(f"The final weights are {run.last}" + (f", and the best in validation {run.best}" if validation else ""))
     accelerator.wait_for_everyone()
     accelerator.end_training()

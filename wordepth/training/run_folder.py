@@ -46,6 +46,8 @@ class RunFolder:
             raise WordepthError(f"{self.path} is not empty and holds no training run; choose another --out")
         else:
             write_json(record, description)
+        for unfinished in self.path.glob(".*.partial"):  # From a save that was killed.
+            unfinished.unlink(missing_ok=True)
 
     def clip_features(self, config: TextConfig, captions: Iterable[str]) -> dict[str, Tensor]:
         """Computed once for a run, so that CLIP takes no part in its steps."""

@@ -11,7 +11,7 @@ from wordepth_runtime.backends.engine_compiler import compile_graph, load_tensor
 from wordepth_runtime.backends.engine_profile import Profile
 from wordepth_runtime.backends.gpu import gpu_name
 from wordepth_runtime.bundle import Bundle, Tensors
-from wordepth_runtime.comparison import depth_difference, feature_difference
+from wordepth_runtime.comparison import depth_difference, latent_difference
 from wordepth_runtime.errors import WordepthError
 
 # The sampler is judged by the depth that it leads to, so the decoder is proven first.
@@ -70,6 +70,6 @@ def _difference(trt: Any, cache: EngineCache, graph: str, plan: bytes, profile: 
     with closing(EngineChain(trt, plans, profile.ranges(reference), results)) as chain:
         outputs = chain.run({name: reference[name] for name in (*chain.host_inputs, "size")})
     if graph == "text_vae":
-        return max(feature_difference(outputs[name], reference[name]) for name in results)
+        return latent_difference(outputs, reference)
     finite = math.isfinite(outputs["mean_log_depth"].item())
     return depth_difference(outputs["depth"], reference["depth"]) if finite else math.inf

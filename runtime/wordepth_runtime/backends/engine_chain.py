@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from wordepth_runtime.backends.cuda import Stream, array_at
 from wordepth_runtime.backends.engine_compiler import failure, logger_for
@@ -100,7 +101,7 @@ class EngineChain:
         names = map(engine.get_tensor_name, range(engine.num_io_tensors))
         return [name for name in names if (engine.get_tensor_mode(name) == self._trt.TensorIOMode.INPUT) == inputs]
 
-    def _dtype(self, engine: Any, name: str) -> np.dtype[Any]:
+    def _dtype(self, engine: Any, name: str) -> "np.dtype[Any]":  # NumPy 1.21, in JetPack 6, cannot subscript it.
         return np.dtype(self._trt.nptype(engine.get_tensor_dtype(name)))
 
     def _new_contexts(self) -> dict[str, Any]:
@@ -116,7 +117,7 @@ class EngineChain:
         scratch_size = max(engine.device_memory_size_v2 for engine in self._engines.values())
         self._scratch = self._stream.device_memory(scratch_size), scratch_size
         sizes: dict[str, int] = {}
-        self.host_inputs: dict[str, tuple[tuple[int, ...], np.dtype[Any]]] = {}
+        self.host_inputs: dict[str, tuple[tuple[int, ...], DTypeLike]] = {}
         for graph, context in self._new_contexts().items():
             engine, shape_values = self._engines[graph], []
             for name in self._tensors(engine, inputs=True):

@@ -82,6 +82,8 @@ def compile_graph(trt: Any, graph: Path, ranges: Mapping[str, Range], *, break_f
         elif tensor.name in ranges:
             profile.set_shape(tensor.name, *ranges[tensor.name])
     config.add_optimization_profile(profile)
+    if hasattr(trt.BuilderFlag, "REQUIRE_USER_ALLOCATION"):  # TensorRT for RTX needs it for CUDA graphs.
+        config.set_flag(trt.BuilderFlag.REQUIRE_USER_ALLOCATION)
     with tqdm(desc=f"Compiling {graph.stem}", bar_format="{desc} [{elapsed}{postfix}]", miniters=0) as bar:
         config.progress_monitor = monitor = _progress_monitor(trt, bar)
         plan = builder.build_serialized_network(network, config)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from wordepth_runtime.backends.engine_builder import build_engines
 from wordepth_runtime.backends.engine_chain import EngineChain
 from wordepth_runtime.backends.engine_compiler import load_tensorrt
-from wordepth_runtime.backends.interface import StageDone
+from wordepth_runtime.backends.interface import FRAME_INPUTS, StageDone
 from wordepth_runtime.bundle import Bundle, Tensors
 from wordepth_runtime.errors import WordepthError
 
@@ -29,6 +29,10 @@ class TensorRtBackend:
         self._text: EngineChain | None = None
         plans = {graph: self._checked_plan(graph) for graph in ("sampler", "decoder")}
         self._frames = EngineChain(self._trt, plans, self._ranges, ("depth", "mean_log_depth"), _CUDA_GRAPHS)
+        # Capture the camera's CUDA graph now, so that its first frame is as quick as the rest.
+        size = self._profile.usual.height, self._profile.usual.width
+        blank = {"frame": np.zeros((1, *size, 3), np.uint8), "size": np.array(size, np.int32)}
+        self._frames.run(bundle.reference(FRAME_INPUTS) | blank)
 
     def encode(self, inputs: Tensors) -> Tensors:
         if self._text is None:

@@ -1,0 +1,56 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from helpers import error_of, wordepth
+from wordepth.checkpoint import SHIPPED, load_checkpoint
+from wordepth.data.layouts import DataSource, find_samples
+from wordepth.predictor import TorchPredictor
+from wordepth.studies.cameras import flicker, scale_changes
+from wordepth.text import TextTower
+from wordepth.training.recipe import Augmentation
+from wordepth.training.zoom_fit import fit_zoom
+from wordepth_runtime import Intrinsics
+
+
+def test_a_model_that_ignores_the_resolution_shows_in_the_change_of_scale(rgbd):
+    def by_focal(frame, caption, intrinsics):
+        return np.full(frame.shape[:2], intrinsics.fx, np.float32)
+
+    changes = scale_changes(by_focal, find_samples(DataSource(str(rgbd)), "test"), "")
+    assert list(changes.values()) == pytest.approx([-0.5, 2, 0, 0], abs=1e-4)
+
+
+def test_flicker_is_the_step_between_frames(tmp_path):
+    for index, level in enumerate([100, 110, 110, 88]):
+        Image.new("L", (8, 8), level).save(tmp_path / f"{index}.png")
+    measured = flicker(lambda frame, *_: frame[:, :, 0].astype(np.float32), tmp_path, "")
+    assert (measured["mean"], measured["largest"]) == pytest.approx((0.1, 0.2), rel=1e-4)
+
+
+def test_the_zoom_fit_gives_a_crop_the_whole_frames_metres(rgbd):
+    samples = find_samples(DataSource(str(rgbd)), "test")[:1]
+    model, frame = fit_zoom(load_checkpoint(SHIPPED), samples, Augmentation()), np.asarray(samples[0].load()[0])
+    caption, camera = model.config.generic_caption, Intrinsics(300, 300, 100, 80)
+    predict = TorchPredictor(model, TextTower(model.config.text).features([caption]))
+    whole = predict(frame, caption, camera)
+    crops = np.s_[18:-18, 24:-24], np.s_[36:-36, 48:-48]
+    assert abs(sum(np.log(predict(frame[crop], caption, camera) / whole[crop]).mean() for crop in crops)) < 0.01
+
+
+def test_one_command_makes_every_figure(rgbd, tmp_path, capsys):
+    assert "two scene folders" in error_of(wordepth("study", "--data", rgbd), capsys)
+    data = shutil.copytree(rgbd, tmp_path / "data", ignore=shutil.ignore_patterns("[1-4].*"))
+    for path in list(data.glob("*/5.*")):
+        (path.parent / "other").mkdir()
+        path.rename(path.parent / "other" / path.name)
+    more = ["--baseline", SHIPPED, "--clip", rgbd / "rgb", "--json", tmp_path / "study.json"]
+    assert wordepth("study", "--data", data, *more) == 0
+    figures = json.loads((tmp_path / "study.json").read_text())
+    kinds = [figures[f"{kind} caption"]["abs_rel"] for kind in ("own", "composed", "generic", "wrong")]
+    assert len(set(kinds)) == 4
+    assert figures["without language"] == figures["own caption"] != figures["bad light"]
+    assert {"flicker", "caption alone", "low detail", "high detail", "change of scale"} < figures.keys()

@@ -1,0 +1,58 @@
+"""Measure a checkpoint under other sizes, cameras, light and captions, as the model card does."""
+
+import argparse
+from pathlib import Path
+from typing import Any, get_args
+
+from wordepth.commands.common import add_data, add_skips, data_source
+from wordepth.config import Detail, VitConfig
+from wordepth_runtime.files import write_json
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("checkpoint", nargs="?", type=Path, help="default: the indoor weights in this package")
+    add_data(parser)
+    parser.add_argument("--baseline", type=Path, metavar="CHECKPOINT", help="one trained with model.language=false")
+    parser.add_argument("--clip", type=Path, metavar="DIR", help="consecutive frames of a video, to measure flicker")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="write the figures here too")
+    add_skips(parser)
+
+
+def run(options: argparse.Namespace) -> None:
+    from wordepth.checkpoint import SHIPPED, load_checkpoint
+    from wordepth.data.layouts import find_samples
+    from wordepth.evaluate import evaluate
+    from wordepth.predictor import TorchPredictor
+    from wordepth.studies import cameras, language, light
+    from wordepth.text import TextTower
+
+    samples = find_samples(data_source(options), "test")
+    model = load_checkpoint(options.checkpoint or SHIPPED, options.skips)
+    baseline = load_checkpoint(options.baseline) if options.baseline else None
+    config, generic = model.config, model.config.generic_caption
+    variants = language.caption_variants(samples, generic)
+    features = TextTower(config.text).features(s.caption or generic for variant in variants.values() for s in variant)
+    # One grid for frames of every shape, as in a bundle.
+    predict = TorchPredictor(model, features, aspect=config.camera.width / config.camera.height)
+    figures: dict[str, Any] = {}
+
+    def report(name: str, values: dict[str, float]) -> None:
+        figures[name] = values
+        shown = {key: values[key] for key in ("d1", "abs_rel", "rmse")} if "d1" in values else values
+        print(f"{name}: {'; '.join(f'{key} {value:.4f}' for key, value in shown.items())}", flush=True)
+
+    if options.clip:
+        report("flicker", cameras.flicker(predict, options.clip, generic))
+    for kind, variant in variants.items():
+        report(f"{kind} caption", evaluate(predict, variant, generic))
+    if baseline:
+        report("without language", evaluate(TorchPredictor(baseline, features), samples, generic))
+    if config.language:
+        report("caption alone", {"variance explained": language.variance_explained(model, samples)})
+    for detail in get_args(Detail) if isinstance(config.network, VitConfig) else ():
+        if detail != predict.detail:
+            report(f"{detail} detail", evaluate(TorchPredictor(model, features, detail), samples, generic))
+    report("bad light", light.in_bad_light(predict, samples, generic))
+    report("change of scale", cameras.scale_changes(predict, samples, generic))
+    if options.json:
+        write_json(options.json, figures)

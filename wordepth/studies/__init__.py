@@ -1,0 +1,1 @@
+"""The measurements behind the model card. Each returns named figures, and none aligns the scale."""
