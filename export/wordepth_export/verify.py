@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 import onnx
+import onnxruntime
 from onnx import TensorProto, helper
 
 from wordepth_export.precision import FP16_MAX, float_tensors, fp16_nodes
 from wordepth_runtime.backends.interface import FRAME_INPUTS
-from wordepth_runtime.backends.onnx_runtime import OnnxRuntimeBackend, open_session
+from wordepth_runtime.backends.onnx_runtime import OnnxRuntimeBackend
 from wordepth_runtime.bundle import Bundle, Precision, Tensors
 from wordepth_runtime.comparison import depth_difference, latent_difference
 from wordepth_runtime.errors import WordepthError
@@ -40,13 +41,14 @@ def check_fp16_range(graph_name: str, model: onnx.ModelProto, probes: Iterable[T
     floats, graph = float_tensors(model), model.graph
     constants = {tensor.name for tensor in graph.initializer}
     touched = (name for node in fp16_nodes(model, floats) for name in (*node.input, *node.output))
-    watched = [name for name in dict.fromkeys(touched) if name in floats and name not in constants]
-    session = open_session(_with_peaks(model, watched).SerializeToString(), "cpu", None)
+    watched = floats.intersection(touched) - constants
+    session = _session_with_peaks(model, watched)
     outputs, peak = [tensor.name for tensor in graph.output], Peak(0.0, graph_name)
     for probe in probes:
-        results = session.run(None, {tensor.name: probe[tensor.name] for tensor in graph.input})
-        probe.update(zip(outputs, results, strict=False))
-        for name, magnitude in zip(watched, results[len(outputs) :], strict=True):
+        values = session.run(None, {tensor.name: probe[tensor.name] for tensor in graph.input})
+        results = dict(zip((tensor.name for tensor in session.get_outputs()), values, strict=True))
+        probe.update({name: results.pop(name) for name in outputs})
+        for name, magnitude in ((name.removesuffix(".peak"), value) for name, value in results.items()):
             if not magnitude * _HEADROOM <= FP16_MAX:
                 raise WordepthError(
                     f"{name} in the {graph_name} graph reaches {magnitude:.3g}, which overflows FP16 or comes within a "
@@ -56,14 +58,27 @@ def check_fp16_range(graph_name: str, model: onnx.ModelProto, probes: Iterable[T
     return peak
 
 
-def _with_peaks(model: onnx.ModelProto, watched: list[str]) -> onnx.ModelProto:
+def _session_with_peaks(model: onnx.ModelProto, watched: set[str]) -> onnxruntime.InferenceSession:
+    """Each tensor is reduced right after it is made. Left until the end, Swin-L's would fill 20 GB."""
     probe = onnx.ModelProto()
     probe.CopyFrom(model)
-    for name in watched:
-        probe.graph.node.append(helper.make_node("Abs", [name], [f"{name}.abs"]))
-        probe.graph.node.append(helper.make_node("ReduceMax", [f"{name}.abs"], [f"{name}.peak"], keepdims=0))
-        probe.graph.output.append(helper.make_tensor_value_info(f"{name}.peak", TensorProto.FLOAT, []))
-    return probe
+    probe.graph.ClearField("node")
+
+    def watch(names: Iterable[str]) -> None:
+        for name in filter(watched.__contains__, names):
+            probe.graph.node.append(helper.make_node("Abs", [name], [f"{name}.abs"]))
+            probe.graph.node.append(helper.make_node("ReduceMax", [f"{name}.abs"], [f"{name}.peak"], keepdims=0))
+            probe.graph.output.append(helper.make_tensor_value_info(f"{name}.peak", TensorProto.FLOAT, []))
+
+    watch(tensor.name for tensor in model.graph.input)
+    for node in model.graph.node:
+        probe.graph.node.append(node)
+        watch(node.output)
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED  # Which here means the order as written.
+    options.enable_mem_reuse = options.enable_mem_pattern = False
+    return onnxruntime.InferenceSession(probe.SerializeToString(), options, providers=["CPUExecutionProvider"])
 
 
 def check_parity(folder: Path) -> float:

@@ -31,14 +31,14 @@ def default_threads() -> int:
     return allowed if allowed < (os.cpu_count() or 0) else 0
 
 
-def open_session(graph: Path | bytes, device: str, threads: int | None) -> Any:
+def open_session(graph: Path, device: str, threads: int | None) -> Any:
     onnxruntime = require_onnx_runtime(device)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads or default_threads()
     options.log_severity_level = _LOG_FATAL_ONLY  # Failures come as exceptions.
     # Each session has its own threads. Spinning between calls, they would take the cores from the next session.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    with explained(f"ONNX Runtime cannot load {graph if isinstance(graph, Path) else 'the graph'}", Exception):
+    with explained(f"ONNX Runtime cannot load {graph}", Exception):
         session = onnxruntime.InferenceSession(graph, options, providers=[_PROVIDERS[device]])
     # Left alone, it falls back to the CPU without a word, both now and in a later run.
     session.disable_fallback()
