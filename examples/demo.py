@@ -1,4 +1,4 @@
-"""Metres from a photograph and a caption, set against measured depth: `python examples/demo.py BUNDLE PICTURE`."""
+"""Metres from a photograph and a caption: `python examples/demo.py BUNDLE PICTURE`."""
 
 import statistics
 import sys
@@ -7,38 +7,47 @@ from pathlib import Path
 
 import numpy as np
 import skimage.data
+from numpy.typing import NDArray
+from PIL import Image
 
-from wordepth.pictures import comparison
+from wordepth.pictures import depth_picture, limits_of, sheet
 from wordepth_runtime import DepthEstimator, Intrinsics
 from wordepth_runtime.files import atomic_path
 
 CAPTION = "A red motorcycle parked in a garage."
-# The photograph is the left half of a calibrated stereo pair, from the Middlebury 2014 data set.
+# The photograph is the left half of a stereo pair from the Middlebury 2014 data set, with its published calibration.
 CAMERA = Intrinsics(fx=994.978, fy=994.978, cx=311.193, cy=254.877)
 BASELINE_METRES, DISPARITY_OFFSET = 0.193001, 31.086
-PLACES = {"engine": (400, 310), "rear wheel": (180, 350), "floor in front": (400, 480), "shelves": (620, 90)}
+PLACES = {"rear axle": (203, 320), "front axle": (598, 378), "floor in front": (400, 480), "shelves": (620, 90)}
+
+
+def point(depth: NDArray[np.float32], place: str) -> NDArray[np.float64]:
+    """Where a place lies in the camera's frame, in metres."""
+    column, row = PLACES[place]
+    z = np.nanmedian(depth[row - 3 : row + 4, column - 3 : column + 4])
+    return np.array([(column - CAMERA.cx) / CAMERA.fx, (row - CAMERA.cy) / CAMERA.fy, 1]) * z
 
 
 def main(bundle: str, picture: Path) -> None:
     frame, _, disparity = skimage.data.stereo_motorcycle()
-    truth = np.nan_to_num(BASELINE_METRES * CAMERA.fx / (disparity + DISPARITY_OFFSET)).astype(np.float32)
-
     with DepthEstimator(bundle) as estimator:
         garage = estimator.encode(CAPTION)
         depth = estimator.predict(frame, garage, intrinsics=CAMERA)
         runs = timeit.repeat(lambda: estimator.predict(frame, garage, intrinsics=CAMERA), number=1, repeat=30)
 
-    print(f'\n"{CAPTION}"\n{"":16}{"predicted":>10}{"measured":>10}')
-    measured = truth > 0
-    for place, (column, row) in PLACES.items():
-        patch = np.s_[row - 5 : row + 6, column - 5 : column + 6]
-        print(f"{place:16}{np.median(depth[patch]):8.2f} m{np.median(truth[patch][measured[patch]]):8.2f} m")
-    error = np.mean(np.abs(depth - truth)[measured] / truth[measured])
-    print(f"Mean error over the frame: {error:.1%}, with no scale alignment.")
+    stereo = np.where(np.isfinite(disparity), BASELINE_METRES * CAMERA.fx / (disparity + DISPARITY_OFFSET), np.nan)
+    print(f'\n"{CAPTION}"\n{"":24}{"WorDepth":>9}{"stereo":>9}')
+    for place in PLACES:
+        print(f"{'depth of ' + place:24}{point(depth, place)[2]:7.2f} m{point(stereo, place)[2]:7.2f} m")
+    ours, theirs = (np.linalg.norm(point(each, "front axle") - point(each, "rear axle")) for each in (depth, stereo))
+    print(f"{'between the axles':24}{ours:7.2f} m{theirs:7.2f} m   (a road motorcycle has about 1.4 m)")
+    print(f"WorDepth's metres are {np.nanmedian(depth / stereo):.2f} times the stereo pair's; see docs/model-card.md.")
+
     seconds, precision = statistics.median(runs), estimator.manifest.precision.upper()
-    print(f"{1000 * seconds:.1f} ms a frame, {1 / seconds:.0f} frames a second ({precision} on {estimator.backend}).")
+    print(f"\n{1000 * seconds:.1f} ms a frame, {1 / seconds:.0f} frames a second ({precision} on {estimator.backend}).")
+    panels = [(CAPTION, Image.fromarray(frame)), ("depth", depth_picture(depth, limits_of(depth)))]
     with atomic_path(picture) as scratch:
-        comparison(frame, depth, truth, measured, CAPTION).save(scratch, "JPEG", quality=88)
+        sheet(panels, columns=2).save(scratch, "JPEG", quality=88)
     print(f"The picture is {picture}.")
 
 

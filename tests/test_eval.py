@@ -109,7 +109,7 @@ def test_a_checkpoint_and_its_bundle_score_alike(bundle, rgbd, tmp_path):
     camera = json.loads((rgbd / "camera.json").read_text()) | {"depth_units_per_metre": 2000}
     (halved / "camera.json").write_text(json.dumps(camera))
     unaligned = scores_of(tmp_path, bundle, "--data", halved)
-    assert unaligned["d1"] < 0.1 < ours["d1"]
+    assert unaligned["abs_rel"] > ours["abs_rel"] + 0.5
     assert unaligned["silog"] == pytest.approx(ours["silog"], rel=1e-3)
 
 

@@ -13,7 +13,7 @@ from wordepth.checkpoint import identity
 from wordepth.config import Detail
 from wordepth.model import WorDepth
 from wordepth.text import TextTower, clip_vocabulary
-from wordepth_export.graph_rewrite import fold_constants, resize_before_transposing
+from wordepth_export.graph_rewrite import fold_constants, resize_before_transposing, state_the_grid
 from wordepth_export.precision import to_fp16
 from wordepth_export.reference import reference_inputs, run_in_torch
 from wordepth_export.rewrite import rewritten
@@ -70,6 +70,7 @@ def export_bundle(
             fold_constants(exported)
             if graph_name == "sampler":
                 resize_before_transposing(exported.graph)
+                state_the_grid(exported.graph, grid)
             if precision == "fp16":
                 peaks.append(check_fp16_range(graph_name, exported, probes))
                 to_fp16(exported)

@@ -5,6 +5,8 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
+from wordepth.config import Grid
+
 
 def fold_constants(model: onnx.ModelProto) -> None:
     """Compute now what depends on no input. The exporter leaves large tensors and Split alone."""
@@ -31,6 +33,14 @@ def replace_nodes(graph: onnx.GraphProto, nodes: list[onnx.NodeProto]) -> None:
     for index in reversed(range(len(graph.initializer))):
         if graph.initializer[index].name not in used:
             del graph.initializer[index]
+
+
+def state_the_grid(graph: onnx.GraphProto, grid: Grid) -> None:
+    """Padding always gives the grid's size, but a compiler only knows so, and tunes for it, if a Reshape says it."""
+    index, pad = next((index, node) for index, node in enumerate(graph.node) if node.op_type == "Pad")
+    padded, pad.output[0] = pad.output[0], "padded_frame"
+    graph.initializer.append(helper.make_tensor("grid_shape", TensorProto.INT64, [4], [-1, 3, *grid]))
+    graph.node.insert(index + 1, helper.make_node("Reshape", ["padded_frame", "grid_shape"], [padded]))
 
 
 def resize_before_transposing(graph: onnx.GraphProto) -> None:

@@ -48,7 +48,7 @@ class Framing(nn.Module):
     def pad(self, content: Tensor, height: int, width: int) -> Tensor:
         top, left, rows, columns = self.window(height, width)
         padded = functional.pad(content, (left, self.grid.width - columns - left, top, self.grid.height - rows - top))
-        # The reshape tells a compiler that the size is fixed from here on.
+        # The reshape tells torch.export that the size is fixed from here on.
         return padded.reshape(content.shape[0], content.shape[1], *self.grid)
 
     def log_zoom(self, focal: Tensor, height: int, width: int) -> Tensor:

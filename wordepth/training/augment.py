@@ -50,6 +50,14 @@ def random_colour(image: Image.Image, settings: Augmentation, random: np.random.
     return image if saturation == 1 else ImageEnhance.Color(image).enhance(saturation)
 
 
+def random_resolution(image: Image.Image, settings: Augmentation, random: np.random.Generator) -> Image.Image:
+    if not settings.resized_share or random.random() >= settings.resized_share:
+        return image
+    factor = random.uniform(*settings.resized_side) / max(image.size)
+    resized = image.resize((round(image.width * factor), round(image.height * factor)), Image.Resampling.BICUBIC)
+    return resized.filter(ImageFilter.UnsharpMask(1, int(random.choice([0, 0, 60, 150])), 0))
+
+
 def random_damage(image: Image.Image, settings: Damage, random: np.random.Generator) -> NDArray[np.uint8]:
     if random.random() >= settings.share:
         return np.asarray(image)

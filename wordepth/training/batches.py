@@ -12,7 +12,7 @@ from torch import Tensor
 from wordepth.data.samples import Sample
 from wordepth.metrics import scored_pixels
 from wordepth.model.framing import Framing
-from wordepth.training.augment import random_colour, random_damage, random_view
+from wordepth.training.augment import random_colour, random_damage, random_resolution, random_view
 from wordepth.training.recipe import Recipe
 from wordepth_runtime.frames import COLOUR_MATRICES
 
@@ -85,7 +85,8 @@ class Batches(torch.utils.data.Dataset[Batch]):
         caption, pixels = sample.caption, torch.empty(1, 0)
         if not is_text_step:
             caption = self._unreliable_caption(sample, random)
-            frame = random_damage(random_colour(image, settings, random), settings.damage, random)
+            image = random_resolution(random_colour(image, settings, random), settings, random)
+            frame = random_damage(image, settings.damage, random)
             pixels = framing.to_grid(torch.tensor(frame[None]), torch.tensor(COLOUR_MATRICES["rgb8"]), height, width)
         features = self.features[caption or recipe.model.generic_caption][None]
         return features, pixels, framing.pad(truth, height, width), log_zoom

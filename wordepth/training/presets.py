@@ -52,6 +52,16 @@ def _paper(model: ModelConfig, batch_size: int, brightness: tuple[float, float],
 
 PRESETS = {
     "indoor": Recipe(),
+    "indoor-polish": Recipe(
+        epochs=11,
+        text_ratio=0.2,
+        backbone_rate=5e-5,
+        head_rate=1.2e-4,
+        text_rate=2e-4,
+        details={"low": 0.25, "medium": 0.5, "high": 0.25},
+        augmentation=Augmentation(resized_share=0.5),
+        seed=1,
+    ),
     # Small steps from trained weights, for a few hundred frames of one's own.
     "finetune": Recipe(epochs=10, backbone_rate=4e-5, head_rate=1e-4, text_ratio=0.05, validate_every=100),
     "paper-nyu": _paper(PAPER_NYU, batch_size=4, brightness=(0.75, 1.25), crop_truth=True),

@@ -44,6 +44,10 @@ class Augmentation(Config, frozen=True):
     )
     # The share of frames with another aspect than the grid's, which are therefore padded.
     padded_share: Share = 0.15
+    # A crop is softer on the grid than a whole frame, and a network would take softness for nearness. So this share
+    # of frames is resized to a long side in this range of pixels, and sharpened at random.
+    resized_share: Share = 0.0
+    resized_side: tuple[Count, Count] = (260, 520)
     damage: Damage = Damage()
     # Image steps sometimes get a generic or a wrong caption, as a robot's frames do.
     generic_caption_share: Share = 0.15

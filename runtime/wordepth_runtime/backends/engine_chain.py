@@ -133,7 +133,7 @@ class EngineChain:
             outputs = self._tensors(engine, inputs=False)
             for name in outputs:
                 sizes[name] = max(sizes.get(name, 0), context.get_max_output_size(name))
-        self._results = results or outputs
+        self._results, self._sizes = results or outputs, sizes
         self._on_device = {name: self._stream.device_memory(size) for name, size in sizes.items()}
         self._pinned = {name: self._stream.pinned_memory(sizes[name]) for name in (*self.host_inputs, *self._results)}
 
@@ -161,6 +161,9 @@ class EngineChain:
                 self._checked(context.set_tensor_address(name, address), f"bind {name}")
             for name in self._tensors(engine, inputs=False):
                 shapes[name] = tuple(context.get_tensor_shape(name))
+                # With fusions broken, an inner tensor is an output, and the largest frame need not make it largest.
+                if (size := math.prod(shapes[name]) * self._dtype(engine, name).itemsize) > self._sizes[name]:
+                    self._sizes[name], self._on_device[name] = size, self._stream.device_memory(size)
                 self._checked(context.set_tensor_address(name, self._on_device[name]), f"bind {name}")
                 if name in self._results:
                     binding.downloads[name] = array_at(self._pinned[name], shapes[name], self._dtype(engine, name))
