@@ -22,7 +22,8 @@ lint: .venv/.dev
 weights: .venv/.demo
 	$(if $(DATA),,$(error Name the NYU Depth V2 folder: make weights DATA=path/to/nyu))
 	$(BIN)/wordepth train --data "$(DATA)" --out runs/indoor
-	$(BIN)/python -m wordepth.training.ship runs/indoor/last.safetensors "$(DATA)"
+	$(BIN)/wordepth train --data "$(DATA)" --out runs/polish --preset indoor-polish --init runs/indoor/last.safetensors
+	$(BIN)/python -m wordepth.training.ship runs/polish/last.safetensors "$(DATA)"
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -52,6 +52,7 @@ def _paper(model: ModelConfig, batch_size: int, brightness: tuple[float, float],
 
 PRESETS = {
     "indoor": Recipe(),
+    # The shipped weights' second stage, which makes their metres depend less on the frame's resolution.
     "indoor-polish": Recipe(
         epochs=11,
         text_ratio=0.2,
@@ -63,7 +64,14 @@ PRESETS = {
         seed=1,
     ),
     # Small steps from trained weights, for a few hundred frames of one's own.
-    "finetune": Recipe(epochs=10, backbone_rate=4e-5, head_rate=1e-4, text_ratio=0.05, validate_every=100),
+    "finetune": Recipe(
+        epochs=10,
+        backbone_rate=4e-5,
+        head_rate=1e-4,
+        text_ratio=0.05,
+        validate_every=100,
+        augmentation=Augmentation(resized_share=0.5),
+    ),
     "paper-nyu": _paper(PAPER_NYU, batch_size=4, brightness=(0.75, 1.25), crop_truth=True),
     "paper-kitti": _paper(PAPER_KITTI, batch_size=3, brightness=(0.9, 1.1), crop_truth=False),
 }

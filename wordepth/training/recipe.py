@@ -1,4 +1,4 @@
-"""How a model is trained. The defaults are the recipe of the shipped weights."""
+"""How a model is trained. The defaults are the first stage of the shipped weights."""
 
 from typing import Annotated, Literal
 
