@@ -31,7 +31,7 @@ class TensorRtBackend:
         self._frames = EngineChain(self._trt, plans, self._ranges, ("depth", "mean_log_depth"), _CUDA_GRAPHS)
         # Capture the camera's CUDA graph now, so that its first frame is as quick as the rest.
         size = self._profile.usual.height, self._profile.usual.width
-        blank = {"frame": np.zeros((1, *size, 3), np.uint8), "size": np.array(size, np.int32)}
+        blank: Tensors = {"frame": np.zeros((1, *size, 3), np.uint8), "size": np.array(size, np.int32)}
         self._frames.run(bundle.reference(FRAME_INPUTS) | blank)
 
     def encode(self, inputs: Tensors) -> Tensors:
