@@ -16,7 +16,9 @@ from wordepth.metrics import score_frame, scored_pixels
 
 def scores_of(tmp_path, *arguments):
     assert wordepth("eval", *arguments, "--json", tmp_path / "scores.json") == 0
-    return json.loads((tmp_path / "scores.json").read_text())
+    scores = json.loads((tmp_path / "scores.json").read_text())
+    assert scores.pop("protocol") in PROTOCOLS
+    return scores
 
 
 def write_frame(image, depth, units):
