@@ -19,11 +19,15 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
+TRAIN = $(BIN)/wordepth train --data "$(DATA)"
+taught_by = --init $(1)/last.safetensors --teacher $(1)/last.safetensors --photos "$(PHOTOS)"
+
 weights: .venv/.demo
-	$(if $(DATA),,$(error Name the NYU Depth V2 folder: make weights DATA=path/to/nyu))
-	$(BIN)/wordepth train --data "$(DATA)" --out runs/indoor
-	$(BIN)/wordepth train --data "$(DATA)" --out runs/polish --preset indoor-polish --init runs/indoor/last.safetensors
-	$(BIN)/python -m wordepth.training.ship runs/polish/last.safetensors "$(DATA)"
+	$(if $(and $(DATA),$(PHOTOS)),,$(error Name both folders: make weights DATA=path/to/nyu PHOTOS=path/to/rooms))
+	$(TRAIN) --out runs/indoor
+	$(TRAIN) --out runs/polish --preset indoor-polish $(call taught_by,runs/indoor)
+	$(TRAIN) --out runs/distil --preset indoor-distil $(call taught_by,runs/polish)
+	$(BIN)/python -m wordepth.training.ship runs/distil/last.safetensors "$(DATA)"
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

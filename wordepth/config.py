@@ -111,6 +111,8 @@ class ModelConfig(Config, frozen=True):
     oversampling: Literal[1, 2] = 2
     # A frame whose mean level, from 0 to 1, is below this is brightened to it.
     min_brightness: Share = 0.3
+    # A frame that needs much brightening is also smoothed, since most of its fine detail is noise.
+    denoise: bool = False
     generic_caption: str = "An indoor scene."
 
     def __post_init__(self) -> None:

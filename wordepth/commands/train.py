@@ -22,10 +22,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--val-list", metavar="FILE", help="validate on these frames (default: held-out scenes)")
     parser.add_argument("--val-data", metavar="DIR", help="where they lie, if apart from --data")
     parser.add_argument("--val-captions", metavar="DIR", help="their captions")
-    parser.add_argument("--teacher", type=Path, metavar="CHECKPOINT", help="distil from this model, or from `indoor`")
     parser.add_argument(
-        "--photos", type=Path, metavar="DIR", help="photographs without depth, for the teacher to label"
+        "--teacher", type=Path, metavar="CHECKPOINT", help="this model, or `indoor`, labels the --photos"
     )
+    parser.add_argument("--photos", type=Path, metavar="DIR", help="also train on these photographs without depth")
     parser.add_argument(
         "--workers",
         type=int,
@@ -49,8 +49,8 @@ def run(options: argparse.Namespace) -> None:
     from wordepth.training.loop import TrainingData, train
     from wordepth.training.preparation import hold_out
 
-    if options.photos and not options.teacher:
-        raise WordepthError("--photos have no depth, so they need a --teacher")
+    if bool(options.photos) != bool(options.teacher):
+        raise WordepthError("--photos and --teacher go together: the teacher gives depth to the photographs")
     if not 0 <= options.cache_gb < 1e6:
         raise WordepthError(f"--cache-gb is a size in gigabytes, not {options.cache_gb}")
     source, start = data_source(options), None

@@ -13,6 +13,8 @@ from wordepth_runtime.frames import scaled_side
 _IMAGENET_MEAN = (0.485, 0.456, 0.406)
 _IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
 _MAX_BRIGHTENING = 16.0
+# The brightening at which smoothing begins, and at which it is complete.
+_SMOOTHED_FROM, _SMOOTHED_AT = 2.0, 5.0
 
 
 class Framing(nn.Module):
@@ -44,7 +46,8 @@ class Framing(nn.Module):
         mix = colour.T / 255
         rgb = (mix[:, :-1] @ pixels.flatten(2) + mix[:, -1:]).unflatten(2, pixels.shape[2:])
         if floor := self.config.min_brightness:
-            rgb = rgb * (floor / rgb.mean((1, 2, 3), keepdim=True).clamp(floor / _MAX_BRIGHTENING, floor))
+            gain = floor / rgb.mean((1, 2, 3), keepdim=True).clamp(floor / _MAX_BRIGHTENING, floor)
+            rgb = _denoised(rgb, gain) * gain if self.config.denoise else rgb * gain
         return self.pad((rgb - self.mean) / self.deviation, height, width)
 
     def pad(self, content: Tensor, height: int, width: int) -> Tensor:
@@ -72,6 +75,11 @@ class Framing(nn.Module):
         metres = log_depth[:, :, top : top + rows, left : left + columns].exp()
         metres = functional.interpolate(metres, (height, width), mode="bilinear")
         return metres.squeeze(1).clamp(*self.config.depth_range)
+
+
+def _denoised(rgb: Tensor, gain: Tensor) -> Tensor:
+    share = ((gain - _SMOOTHED_FROM) / (_SMOOTHED_AT - _SMOOTHED_FROM)).clamp(0, 1)
+    return rgb + share * (functional.avg_pool2d(rgb, 3, 1, 1, count_include_pad=False) - rgb)
 
 
 def _fitted(side: int, other_side: int, room: int, other_room: int) -> int:

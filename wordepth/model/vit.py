@@ -60,10 +60,10 @@ class VitSampler(nn.Module):
             nn.Linear(token, width * cells**2) for width, cells in zip(network.widths, _CELLS_A_PATCH, strict=True)
         )
         for projection in self.projections[1:]:
-            _start_at_zero(projection)
+            start_at_zero(projection)
         self.edges = nn.Conv2d(3, network.widths[2], 4, stride=2, padding=1) if network.pixel_skip else None
         if self.edges:
-            _start_at_zero(self.edges)
+            start_at_zero(self.edges)
         self.summarise = nn.Linear(2 * token, coarse)
         self.epsilon = nn.Sequential(
             nn.Conv2d(coarse + 2 * config.latent_size, coarse, 1), nn.ReLU(), nn.Conv2d(coarse, config.latent_size, 1)
@@ -86,7 +86,7 @@ class Residual(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.first, self.second = (nn.Conv2d(width, width, 3, padding=1) for _ in range(2))
-        _start_at_zero(self.second)
+        start_at_zero(self.second)
 
     def forward(self, features: Tensor) -> Tensor:
         return features + self.second(self.first(features.relu()).relu())
@@ -105,7 +105,7 @@ class VitDecoder(nn.Module):
         self.refine_coarse = nn.Sequential(Residual(coarse), Residual(coarse), nn.Conv2d(coarse, middle, 1))
         self.refine_middle = nn.Sequential(Residual(middle), Residual(middle), nn.Conv2d(middle, fine, 1))
         self.refine_fine = nn.Sequential(Residual(fine), nn.Conv2d(fine, 4, 3, padding=1))
-        _start_at_zero(self.refine_fine[-1])
+        start_at_zero(self.refine_fine[-1])
 
     def latent_shape(self, grid: Grid) -> tuple[int, int]:
         return grid.height // self.patch, grid.width // self.patch
@@ -123,7 +123,7 @@ class VitDecoder(nn.Module):
         return functional.interpolate(log_depth + self.log_depth_prior, size, mode="bilinear")
 
 
-def _start_at_zero(layer: nn.Module) -> None:
+def start_at_zero(layer: nn.Module) -> None:
     """A random start paints a chequerboard, and the gradient loss's quickest cure for that is to kill every unit."""
     for parameter in layer.parameters():
         nn.init.zeros_(parameter)

@@ -38,9 +38,13 @@ def random_damage(images: Tensor, settings: Damage, random: np.random.Generator)
     if not chosen.size:
         return images
     each, index = (chosen.size, 1, 1, 1), beside(images, chosen).long()
-    blur = random.uniform(0, settings.max_blur, (chosen.size, 1)) * random.choice(_BLUR_SHAPES, chosen.size)
-    exposure = beside(images, settings.min_exposure ** np.sqrt(random.random(each)))
-    noise = beside(images, random.uniform(0, settings.max_noise / 255, each))
+    # In the dark a camera raises its gain and lengthens its exposure, so the three mostly come together.
+    severity = random.random((3, chosen.size))
+    together = random.random(chosen.size) < settings.together_share
+    blurriness, darkness, noisiness = np.where(together, (1 + severity) / 2, severity)
+    blur = settings.max_blur * blurriness[:, None] * random.choice(_BLUR_SHAPES, chosen.size)
+    exposure = beside(images, settings.min_exposure ** np.sqrt(darkness)).view(each)
+    noise = beside(images, settings.max_noise / 255 * noisiness).view(each)
     damaged = _blurred(images[index], blur * max(images.shape[2:]) / _BLUR_FRAME_WIDTH) * exposure
     return images.index_copy(0, index, damaged + noise * torch.randn_like(damaged))
 

@@ -21,7 +21,6 @@ from wordepth.model.framing import Framing
 from wordepth.training.augment import as_frames, random_colour, random_damage, random_sharpness
 from wordepth.training.frame_store import FrameStore
 from wordepth.training.recipe import Recipe
-from wordepth.training.teacher import Teacher
 from wordepth.training.views import Views, beside
 from wordepth_runtime.frames import COLOUR_MATRICES
 
@@ -38,8 +37,6 @@ class Batch(NamedTuple):
     # Metres on the grid, with 0 for no reading.
     truth: Tensor
     log_zoom: Tensor
-    # The teacher's feature for each patch.
-    hints: Tensor | None = None
 
 
 @dataclass(frozen=True)
@@ -58,13 +55,12 @@ class Batches:
         features: Mapping[str, Tensor],
         recipe: Recipe,
         *,
-        teacher: Teacher | None = None,
         photos: Sequence[Sample] = (),
         loading: Loading = Loading(),
         rank: int = 0,
         processes: int = 1,
     ) -> None:
-        self.recipe, self._teacher, self._rank, self._processes = recipe, teacher, rank, processes
+        self.recipe, self._rank, self._processes = recipe, rank, processes
         self._samples, self._measured, self._features = [*samples, *photos], len(samples), features
         self._photos_a_step = min(round(recipe.photo_share * recipe.batch_size), recipe.batch_size - 1) if photos else 0
         self._measured_a_step = recipe.batch_size - self._photos_a_step
@@ -105,9 +101,6 @@ class Batches:
             features = features + torch.randn_like(features) * (settings.caption_noise / features.shape[1] ** 0.5)
             return Batch(True, features, torch.empty(0), framing.pad(truth, height, width), log_zoom)
 
-        # Padding would put the teacher's patches out of step with the student's.
-        hinted = bool(recipe.loss.hint_weight) and aspect == grid_aspect
-        hints = self._teach(views, truth, framing.grid, hinted=hinted)
         images = random_sharpness(random_colour(views.images(height, width), settings, random), settings, random)
         frames_seen = as_frames(random_damage(images, settings.damage, random))
         return Batch(
@@ -116,19 +109,7 @@ class Batches:
             framing.to_grid(frames_seen, beside(truth, COLOUR_MATRICES["rgb8"]), height, width),
             framing.pad(truth, height, width),
             log_zoom,
-            hints,
         )
-
-    def _teach(self, views: Views, truth: Tensor, grid: Grid, *, hinted: bool) -> Tensor | None:
-        """Fills in the photographs' `truth`. The teacher looks at the measured frames only for its hints."""
-        network, photos = self.recipe.model.network, self._photos_a_step
-        if not (self._teacher and isinstance(network, VitConfig) and (hinted or photos)):
-            return None
-        patches = grid.height // network.patch, grid.width // network.patch
-        seen = views if hinted else views.starting_at(self._measured_a_step)
-        taught, hints = self._teacher(seen, (truth.shape[2], truth.shape[3]), patches)
-        truth[self._measured_a_step :] = taught[len(taught) - photos :]
-        return hints if hinted else None
 
     def _indices(self, step: int) -> list[int]:
         """The measured frames, and then the photographs. Each kind is shuffled anew for each pass over it."""

@@ -21,7 +21,7 @@ from wordepth.training.optimiser import make_optimiser, set_rates
 from wordepth.training.preparation import check_captions, check_files
 from wordepth.training.recipe import Recipe
 from wordepth.training.run_folder import RunFolder
-from wordepth.training.teacher import Teacher
+from wordepth.training.teacher import label_photos
 
 _STEPS_A_REPORT = 20
 
@@ -54,16 +54,18 @@ def train(model: WorDepth, recipe: Recipe, data: TrainingData, out: Path, thread
     rank, processes, leads = accelerator.process_index, accelerator.num_processes, accelerator.is_main_process
     device, run, generic = accelerator.device, RunFolder(out), recipe.model.generic_caption
     description = {"recipe": recipe, **data.description(), "processes": processes}
-    teacher = Teacher(data.teacher, recipe, device) if data.teacher else None
-    objective = Objective(model, recipe, teacher.width if teacher else None).to(device)
+    objective = Objective(model, recipe).to(device)
     check_files(data.everything[rank::processes], recipe.model.depth_range)
     check_captions(data.everything)
     with accelerator.main_process_first():
         run.claim(description)
         features = run.clip_features(recipe.model.text, [generic, *(s.caption or generic for s in data.everything)])
+        photos = (
+            label_photos(data.photos, data.teacher, data.measured, recipe, run.labels, device) if data.teacher else ()
+        )
 
-    optimiser = make_optimiser(objective)
-    progress = run.restore_state(objective, optimiser)
+    optimiser = make_optimiser(model, recipe)
+    progress = run.restore_state(model, optimiser)
     loss_of, optimiser = accelerator.prepare(objective, optimiser)
     if accelerator.scaler and progress.scaler:
         accelerator.scaler.load_state_dict(progress.scaler)
@@ -71,8 +73,7 @@ def train(model: WorDepth, recipe: Recipe, data: TrainingData, out: Path, thread
         data.measured,
         features,
         recipe,
-        teacher=teacher,
-        photos=data.photos,
+        photos=photos,
         loading=Loading(device, threads, cache_gigabytes),
         rank=rank,
         processes=processes,
@@ -114,7 +115,7 @@ def train(model: WorDepth, recipe: Recipe, data: TrainingData, out: Path, thread
         if leads and saves:
             progress.scaler = accelerator.scaler.state_dict() if accelerator.scaler else {}
             save_checkpoint(model, run.last)
-            run.save_state(objective, optimiser, progress)
+            run.save_state(model, optimiser, progress)
             curves.flush()
     curves.close()
     if leads:

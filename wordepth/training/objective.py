@@ -1,7 +1,5 @@
 """The paper's two kinds of step. The branch that a step freezes gets no gradient, so the optimiser passes it over."""
 
-from contextlib import ExitStack
-
 import torch
 from torch import Tensor, nn
 
@@ -10,19 +8,14 @@ from wordepth.model import WorDepth
 from wordepth.training.batches import Batch
 from wordepth.training.losses import gradient_loss, kl_divergence, log_error, scale_invariant_loss
 from wordepth.training.recipe import LossConfig, Recipe
-from wordepth.training.teacher import deepest_norm, deepest_tokens
 
 
 class Objective(nn.Module):
     """A module, because data-parallel training has to see the whole step as one forward pass."""
 
-    def __init__(self, model: WorDepth, recipe: Recipe, teacher_width: int | None = None) -> None:
+    def __init__(self, model: WorDepth, recipe: Recipe) -> None:
         super().__init__()
         self.model, self.recipe = model, recipe
-        # From the model's tokens to a teacher's. It is learned too, but no checkpoint keeps it.
-        self.hint = (
-            nn.Linear(deepest_norm(model).normalized_shape[0], teacher_width) if teacher_width else nn.Identity()
-        )
 
     def forward(self, batch: Batch) -> Tensor:
         return self._text_loss(batch) if batch.is_text_step else self._image_loss(batch)
@@ -41,16 +34,12 @@ class Objective(nn.Module):
         weights, joint = self.recipe.loss, self.recipe.text_ratio == 0
         with torch.set_grad_enabled(joint):
             prior = self.model.text_vae(batch.features)
-        with ExitStack() as watching:
-            tokens = [] if batch.hints is None else watching.enter_context(deepest_tokens(self.model))
-            log_depth, epsilon = self.model(batch.pixels, prior)
+        log_depth, epsilon = self.model(batch.pixels, prior)
         error, valid = self._error(log_depth + batch.log_zoom.view(-1, 1, 1, 1), batch)
         deviation, mean = torch.std_mean(epsilon.float(), dim=(0, 2, 3))
         loss = scale_invariant_loss(error, valid, weights) + weights.image_kl_weight * kl_divergence(mean, deviation)
         if weights.gradient_weight:
             loss = loss + weights.gradient_weight * gradient_loss(error, valid)
-        if batch.hints is not None:
-            loss = loss + weights.hint_weight * nn.functional.smooth_l1_loss(self.hint(tokens[0]).float(), batch.hints)
         if joint:
             loss = loss + weights.text_kl_weight * kl_divergence(prior.mu.float(), prior.sigma.float())
         return loss

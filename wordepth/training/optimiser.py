@@ -4,14 +4,13 @@ import math
 
 import torch
 
-from wordepth.training.objective import Objective
+from wordepth.model import WorDepth
 from wordepth.training.recipe import Recipe
 
 
-def make_optimiser(objective: Objective) -> torch.optim.Optimizer:
-    recipe = objective.recipe
+def make_optimiser(model: WorDepth, recipe: Recipe) -> torch.optim.Optimizer:
     groups: dict[tuple[float, float], list[torch.nn.Parameter]] = {}
-    for name, parameter in (*objective.model.learned().items(), *objective.hint.named_parameters()):
+    for name, parameter in model.learned().items():
         rate = recipe.head_rate
         if name.startswith("sampler.backbone."):
             rate = recipe.backbone_rate

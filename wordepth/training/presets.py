@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from wordepth.config import PAPER_KITTI, PAPER_NYU, ModelConfig, VitConfig
-from wordepth.training.recipe import Augmentation, Damage, LossConfig, Recipe
+from wordepth.training.recipe import Augmentation, Damage, LossConfig, ProbeConfig, Recipe
 from wordepth_runtime.errors import WordepthError, explained
 
 
@@ -60,40 +60,35 @@ def _paper(model: ModelConfig, batch_size: int, brightness: tuple[float, float],
     )
 
 
+# The shipped weights' three stages. The later two need a teacher and photographs.
+_INDOOR = Recipe(model=ModelConfig(network=VitConfig(pixel_skip=True), denoise=True))
+_POLISH = msgspec.structs.replace(
+    _INDOOR,
+    epochs=15,
+    text_ratio=0.15,
+    backbone_rate=8e-5,
+    head_rate=2e-4,
+    sizes=((108, 0.15), (130, 0.1), (192, 0.1), (266, 0.22), (300, 0.28), (588, 0.15)),
+    photo_share=0.5,
+    loss=LossConfig(form="absolute"),
+    augmentation=Augmentation(damage=Damage(share=0.3)),
+    seed=1,
+)
+_DISTIL = msgspec.structs.replace(
+    _POLISH,
+    epochs=36,
+    batch_size=8,
+    backbone_rate=1.7e-4,
+    head_rate=3.5e-4,
+    photo_share=0.62,
+    probe=ProbeConfig(),
+    seed=2,
+)
+
 PRESETS = {
-    "indoor": Recipe(),
-    # The shipped weights' second stage, at lower rates.
-    "indoor-polish": Recipe(
-        epochs=11,
-        text_ratio=0.2,
-        backbone_rate=5e-5,
-        head_rate=1.2e-4,
-        text_rate=2e-4,
-        sizes=((192, 0.25), (300, 0.5), (588, 0.25)),
-        seed=1,
-    ),
-    # DINOv2-L on clear frames at one size, for a GPU: a model to distil from.
-    "teacher": Recipe(
-        model=ModelConfig(
-            network=VitConfig(
-                timm_name="vit_large_patch14_dinov2.lvd142m",
-                taps=(8, 16, 24),
-                lora_rank=16,
-                pixel_skip=True,
-                widths=(256, 128, 64),
-                patches={"low": 300, "medium": 432, "high": 588},
-            ),
-            language=False,
-        ),
-        epochs=32,
-        batch_size=16,
-        backbone_rate=2e-4,
-        head_rate=4e-4,
-        warmup_share=0.05,
-        sizes=None,
-        loss=LossConfig(form="absolute"),
-        augmentation=Augmentation(padded_share=0, frame_scale=(1.5, 2.2), damage=Damage(share=0)),
-    ),
+    "indoor": _INDOOR,
+    "indoor-polish": _POLISH,
+    "indoor-distil": _DISTIL,
     # Small steps from trained weights, for a few hundred frames of one's own.
     "finetune": Recipe(epochs=10, backbone_rate=4e-5, head_rate=1e-4, text_ratio=0.05, validate_every=100),
     "paper-nyu": _paper(PAPER_NYU, batch_size=4, brightness=(0.75, 1.25), crop_truth=True),

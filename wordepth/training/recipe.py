@@ -1,10 +1,10 @@
-"""How a model is trained. The defaults are the first stage of the shipped weights."""
+"""How a model is trained. `presets.py` has the recipes that are used."""
 
 from typing import Annotated, Literal
 
 import msgspec
 
-from wordepth.config import Config, Count, Detail, ModelConfig, Positive, Share, Width
+from wordepth.config import Config, Count, Detail, ModelConfig, Positive, Share, VitConfig, Width
 
 Weight = Annotated[float, msgspec.Meta(ge=0)]
 Range = tuple[Positive, Positive]
@@ -19,6 +19,8 @@ class Damage(Config, frozen=True):
     min_exposure: Positive = 0.08
     # In levels out of 255.
     max_noise: Weight = 6.0
+    # The share of damaged frames in which all three are in the worse half of their ranges.
+    together_share: Share = 0.6
 
 
 class Augmentation(Config, frozen=True):
@@ -63,16 +65,28 @@ class LossConfig(Config, frozen=True):
     # Text steps use the plain mean square instead, whose best answer is the mean over the scenes that fit a caption.
     text_mean_square: bool = True
     gradient_weight: Weight = 0.12
-    # Of the distance from a teacher's features, where there is a teacher.
-    hint_weight: Weight = 0.1
     text_kl_weight: Weight = 1e-3
     image_kl_weight: Weight = 1e-4
+
+
+class ProbeConfig(Config, frozen=True):
+    """See `probe.py`. It works at the network's medium detail, and its head has the first of the network's widths."""
+
+    network: VitConfig = VitConfig(
+        timm_name="vit_large_patch14_dinov2.lvd142m", taps=(16, 20, 24), lora_rank=1, patches={"medium": 300}
+    )
+    # Its tokens of each frame take 4 MB.
+    max_frames: Count = 1000
+    epochs: Count = 6
+    rate: Positive = 5e-4
+    # Its weight in a label, against the teacher's. They err in different ways, so the mean is better than either.
+    share: Share = 0.6
 
 
 class Recipe(Config, frozen=True):
     model: ModelConfig = msgspec.field(default_factory=ModelConfig)
     # Passes over the measured frames. Text steps count towards them.
-    epochs: Positive = 44
+    epochs: Positive = 55
     # Frames a step, in each process.
     batch_size: Count = 4
     # The paper's p: the share of text steps. 0 trains the text-VAE jointly, in the image steps.
@@ -88,7 +102,9 @@ class Recipe(Config, frozen=True):
     precision: Literal["no", "bf16", "fp16"] = "bf16"
     # A ViT's patches on the grid, each count with its weight. None keeps to the model's medium detail.
     sizes: tuple[tuple[Width, Positive], ...] | None = ((192, 0.35), (300, 0.45), (588, 0.2))
-    teacher_detail: Detail = "medium"
+    teacher_detail: Detail = "high"
+    # What helps a teacher to label photographs, if anything.
+    probe: ProbeConfig | None = None
     # The share of each batch that is photographs without depth, where there are any.
     photo_share: Share = 0.62
     # Scale depth by each frame's focal length, so that the model holds for other lenses.

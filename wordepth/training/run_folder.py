@@ -11,8 +11,8 @@ from torch import Tensor
 
 from wordepth.checkpoint import load_learned, read_tensors, write_tensors
 from wordepth.config import TextConfig
+from wordepth.model import WorDepth
 from wordepth.text import TextTower
-from wordepth.training.objective import Objective
 from wordepth_runtime.errors import WordepthError
 from wordepth_runtime.files import read_text, write_json
 
@@ -31,6 +31,7 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.best, self.last = path / "best.safetensors", path / "last.safetensors"
+        self.labels = path / "labels"
         self._state = path / "state.safetensors"
 
     def claim(self, description: Any) -> None:
@@ -58,14 +59,13 @@ class RunFolder:
             write_tensors(path, {"features": torch.stack([features[caption] for caption in distinct])}, metadata)
         return dict(zip(distinct, read_tensors(path)[0]["features"], strict=True))
 
-    def save_state(self, objective: Objective, optimiser: torch.optim.Optimizer, progress: Progress) -> None:
-        tensors: dict[str, Tensor] = {f"model/{name}": tensor for name, tensor in objective.model.learned().items()}
-        tensors |= {f"hint/{name}": tensor for name, tensor in objective.hint.state_dict().items()}
+    def save_state(self, model: WorDepth, optimiser: torch.optim.Optimizer, progress: Progress) -> None:
+        tensors: dict[str, Tensor] = {f"model/{name}": tensor for name, tensor in model.learned().items()}
         for index, moments in optimiser.state_dict()["state"].items():
             tensors |= {f"{index}/{name}": tensor for name, tensor in moments.items()}
         write_tensors(self._state, tensors, {"progress": msgspec.json.encode(progress).decode()})
 
-    def restore_state(self, objective: Objective, optimiser: torch.optim.Optimizer) -> Progress:
+    def restore_state(self, model: WorDepth, optimiser: torch.optim.Optimizer) -> Progress:
         if not self._state.exists():
             return Progress()
         tensors, metadata = read_tensors(self._state)
@@ -73,7 +73,6 @@ class RunFolder:
         for key, tensor in tensors.items():
             owner, name = key.split("/")
             owners.setdefault(owner, {})[name] = tensor
-        load_learned(objective.model, owners.pop("model"), self._state)
-        objective.hint.load_state_dict(owners.pop("hint", {}))
+        load_learned(model, owners.pop("model"), self._state)
         optimiser.load_state_dict({**optimiser.state_dict(), "state": {int(i): state for i, state in owners.items()}})
         return msgspec.json.decode(metadata["progress"], type=Progress)

@@ -1,6 +1,5 @@
 """Random views of frames: cropped, rotated and flipped. Pixels stay square, so the focal length and depth stay true."""
 
-import copy
 import math
 from collections.abc import Iterable, Sequence
 
@@ -55,11 +54,6 @@ class Views:
         self._transforms = beside(frames[0].image, transforms)
         # Each view's focal length, divided by its long side.
         self.focal = beside(frames[0].image, focals)
-
-    def starting_at(self, first: int) -> "Views":
-        rest = copy.copy(self)
-        rest._frames, rest._transforms, rest.focal = self._frames[first:], self._transforms[first:], self.focal[first:]
-        return rest
 
     def images(self, height: int, width: int) -> Tensor:
         """Levels from 0 to 1, [N, 3, H, W]."""
