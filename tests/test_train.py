@@ -224,6 +224,8 @@ def test_a_probe_learns_the_measured_depth_and_has_its_share_in_the_labels(rgbd,
 
     labels = tmp_path / "run" / "labels"
     truth, label = (np.asarray(Image.open(path)) for path in (rgbd / "depth" / "0.png", labels / "0.jpg.png"))
+    assert 0.02 < np.mean(label == 0) < 0.6  # Its edges.
+    truth = truth * (label > 0)
     # A photograph's lens is not known, so it is taken for the training camera's.
     seen = truth[truth > 0] * PRESETS["indoor"].model.camera.focal / PHOTO_CAMERA.fx
     ratio = label[truth > 0] / (seen**0.75 * 8000**0.25)

@@ -53,6 +53,7 @@ class FrameStore:
         # Views are sampled from the frame, so more pixels than the training camera's would only alias.
         shrink = min(1.0, (camera.width * camera.height / (image.width * image.height)) ** 0.5)
         size = max(1, round(image.width * shrink)), max(1, round(image.height * shrink))
-        pixels = torch.from_numpy(np.array(image.resize(size, Image.Resampling.BICUBIC))).to(self._device)
+        # In NumPy: torch would start more OpenMP threads than cores, and all would then sleep between kernels.
+        planes = np.asarray(image.resize(size, Image.Resampling.BICUBIC)).transpose(2, 0, 1).copy()
         truth = torch.from_numpy(np.array(depth.resize(size, Image.Resampling.NEAREST))).to(self._device)
-        return StoredFrame(pixels.permute(2, 0, 1)[None].contiguous(), truth[None, None], focal * shrink)
+        return StoredFrame(torch.from_numpy(planes).to(self._device)[None], truth[None, None], focal * shrink)

@@ -68,7 +68,7 @@ _POLISH = msgspec.structs.replace(
     text_ratio=0.15,
     backbone_rate=8e-5,
     head_rate=2e-4,
-    sizes=((108, 0.15), (130, 0.1), (192, 0.1), (266, 0.22), (300, 0.28), (588, 0.15)),
+    sizes=((108, 0.18), (130, 0.1), (192, 0.1), (266, 0.23), (300, 0.25), (432, 0.06), (588, 0.08)),
     photo_share=0.5,
     loss=LossConfig(form="absolute"),
     augmentation=Augmentation(damage=Damage(share=0.3)),
@@ -76,7 +76,7 @@ _POLISH = msgspec.structs.replace(
 )
 _DISTIL = msgspec.structs.replace(
     _POLISH,
-    epochs=36,
+    epochs=31,
     batch_size=8,
     backbone_rate=1.7e-4,
     head_rate=3.5e-4,

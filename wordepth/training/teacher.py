@@ -25,6 +25,8 @@ from wordepth_runtime.depth_images import to_millimetres
 from wordepth_runtime.files import atomic_path
 
 _BATCH = 6
+# An edge: log depth changes by more than this within five cells, of which the long side has 160.
+_EDGE_STEP, _EDGE_CELLS, _CELLS = 0.12, 5, 160
 
 
 def label_photos(
@@ -49,14 +51,23 @@ def label_photos(
     predict = TorchPredictor(teacher.to(device), features, recipe.teacher_detail)
     for photo, image, probed in tqdm(_probed(missing, probe), "Labelling photographs", len(missing), leave=False):
         with torch.autocast(device.type, torch.bfloat16, enabled=recipe.precision == "bf16"):
-            metres = predict(np.asarray(image), generic, None)
+            log_depth = torch.from_numpy(predict(np.asarray(image), generic, None)).log()[None, None]
         if probe and probed is not None:
-            theirs = functional.interpolate(probed[None], metres.shape, mode="bilinear")[0, 0]
-            metres = torch.from_numpy(metres).log().lerp(theirs, probe.config.share).exp().numpy()
+            theirs = functional.interpolate(probed[None], log_depth.shape[2:], mode="bilinear")
+            log_depth = log_depth.lerp(theirs, probe.config.share)
+        metres = (log_depth.exp() * _clear_of_edges(log_depth))[0, 0].numpy()
         assert photo.depth
         with atomic_path(photo.depth) as scratch:
             Image.fromarray(to_millimetres(metres)).save(scratch, "PNG", compress_level=1)
     return labelled
+
+
+def _clear_of_edges(log_depth: Tensor) -> Tensor:
+    """A label's edges are soft, so they are left without a reading, and measured frames alone teach edges."""
+    size = log_depth.shape[2:]
+    cells = functional.interpolate(log_depth, [max(1, side * _CELLS // max(size)) for side in size])
+    highest, lowest = (sign * functional.max_pool2d(sign * cells, _EDGE_CELLS, 1, _EDGE_CELLS // 2) for sign in (1, -1))
+    return functional.interpolate(highest - lowest, size) < _EDGE_STEP
 
 
 def _probed(photos: Iterable[Sample], probe: Probe | None) -> Iterator[tuple[Sample, Image.Image, Tensor | None]]:
