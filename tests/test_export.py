@@ -36,7 +36,7 @@ def test_the_bundle_matches_the_checkpoint_on_a_frame_that_export_never_saw(requ
 def test_stored_latents_are_the_text_graphs(bundle, fp16_bundle):
     with DepthEstimator(bundle, "cpu") as stored, DepthEstimator(fp16_bundle, "cpu") as computed:
         np.testing.assert_allclose(stored.encode(KITCHEN).mu, computed.encode(KITCHEN).mu, atol=3e-3)
-        assert (str(stored.manifest.grid), str(computed.manifest.grid)) == ("280x210", "252x140")
+        assert (str(stored.manifest.grid), str(computed.manifest.grid)) == ("280x210", "224x126")
     assert set(json.loads((bundle / "latents.json").read_text())) == {
         "an indoor scene.",
         KITCHEN.lower(),
@@ -97,7 +97,7 @@ def test_a_bundle_that_departs_from_the_checkpoint_never_lands(tmp_path, monkeyp
 @pytest.mark.skipif(bool(gpu_name()), reason="describes a machine with no GPU")
 def test_export_replaces_a_bundle_and_compiles_engines_when_asked(bundle_copy, tmp_path, capsys, engine_cache):
     pytest.importorskip("tensorrt_rtx")
-    save_checkpoint(tiny_model("model.network.pixel_skip=true"), tmp_path / "tiny.safetensors")
+    save_checkpoint(tiny_model(), tmp_path / "tiny.safetensors")
     assert run_export(tmp_path / "tiny.safetensors", "--out", bundle_copy) == 0
     assert f"`wordepth build {bundle_copy}` does so on the device" in capsys.readouterr().out
     assert not list(engine_cache.iterdir())

@@ -61,7 +61,11 @@ def _paper(model: ModelConfig, batch_size: int, brightness: tuple[float, float],
 
 
 # The shipped weights' three stages. The later two need a teacher and photographs.
-_INDOOR = Recipe(model=ModelConfig(network=VitConfig(pixel_skip=True), denoise=True))
+_INDOOR = Recipe(
+    model=ModelConfig(
+        network=VitConfig(pixel_skip=True, patches={"low": 130, "medium": 300, "high": 432}), denoise=True
+    )
+)
 _POLISH = msgspec.structs.replace(
     _INDOOR,
     epochs=15,
