@@ -101,7 +101,7 @@ class Recipe(Config, frozen=True):
     max_gradient_norm: Positive | None = 1.0
     precision: Literal["no", "bf16", "fp16"] = "bf16"
     # A ViT's patches on the grid, each count with its weight. None keeps to the model's medium detail.
-    sizes: tuple[tuple[Width, Positive], ...] | None = ((192, 0.35), (300, 0.45), (588, 0.2))
+    sizes: tuple[tuple[Width, Positive], ...] | None = ((130, 0.3), (300, 0.5), (432, 0.2))
     teacher_detail: Detail = "high"
     # What helps a teacher to label photographs, if anything.
     probe: ProbeConfig | None = None
