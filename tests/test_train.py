@@ -199,7 +199,9 @@ def test_a_teacher_gives_its_metres_to_photographs(rgbd, tmp_path, capsys, langu
     (tmp_path / "photos").mkdir()
     photo = skimage.data.coffee()
     Image.fromarray(photo).save(tmp_path / "photos" / "cup.jpg")
-    command = arguments(rgbd, tmp_path / "run", "epochs=20", "head_rate=3e-3", "text_ratio=0")
+    # So tiny a model sees nothing of a crop's zoom.
+    uncropped = "augmentation.min_crop=1", "augmentation.border=0", "augmentation.aspects=[[1.5,1]]"
+    command = arguments(rgbd, tmp_path / "run", "epochs=20", "head_rate=3e-3", "text_ratio=0", *uncropped)
     command += ["--photos", tmp_path / "photos"]
     assert "--teacher" in error_of(wordepth(*command), capsys)
     command += ["--teacher", teacher_at_8_metres(tmp_path / "teacher.safetensors", f"model.language={language}")]
@@ -208,8 +210,7 @@ def test_a_teacher_gives_its_metres_to_photographs(rgbd, tmp_path, capsys, langu
     student = load_checkpoint(tmp_path / "run" / "last.safetensors")
     generic = student.config.generic_caption
     predict = TorchPredictor(student, TextTower(student.config.text).features([generic]))
-    # So tiny a model sees nothing of the crops' zoom, which leaves it short of 8.
-    assert 5 < np.median(predict(photo, generic, None)) < 9
+    assert np.median(predict(photo, generic, None)) == pytest.approx(8, rel=0.2)
     assert np.median(predict(np.asarray(Image.open(rgbd / "rgb" / "0.jpg")), generic, None)) < 4
 
 

@@ -51,6 +51,11 @@ def gradient_loss(error: Tensor, valid: Tensor) -> Tensor:
     return total
 
 
+def depth_loss(error: Tensor, valid: Tensor, config: LossConfig) -> Tensor:
+    loss = scale_invariant_loss(error, valid, config)
+    return loss + config.gradient_weight * gradient_loss(error, valid) if config.gradient_weight else loss
+
+
 def kl_divergence(mu: Tensor, sigma: Tensor) -> Tensor:
     """From the standard normal: summed over the latent's dimensions, and averaged over a batch if there is one."""
     return (-torch.log(sigma) + (sigma.square() + mu.square()) / 2 - 0.5).sum(-1).mean()

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from wordepth.config import Grid
 from wordepth.model import WorDepth
 from wordepth.training.batches import Batch
-from wordepth.training.losses import gradient_loss, kl_divergence, log_error, scale_invariant_loss
+from wordepth.training.losses import depth_loss, kl_divergence, log_error, scale_invariant_loss
 from wordepth.training.recipe import LossConfig, Recipe
 
 
@@ -37,9 +37,7 @@ class Objective(nn.Module):
         log_depth, epsilon = self.model(batch.pixels, prior)
         error, valid = self._error(log_depth + batch.log_zoom.view(-1, 1, 1, 1), batch)
         deviation, mean = torch.std_mean(epsilon.float(), dim=(0, 2, 3))
-        loss = scale_invariant_loss(error, valid, weights) + weights.image_kl_weight * kl_divergence(mean, deviation)
-        if weights.gradient_weight:
-            loss = loss + weights.gradient_weight * gradient_loss(error, valid)
+        loss = depth_loss(error, valid, weights) + weights.image_kl_weight * kl_divergence(mean, deviation)
         if joint:
             loss = loss + weights.text_kl_weight * kl_divergence(prior.mu.float(), prior.sigma.float())
         return loss

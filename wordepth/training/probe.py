@@ -17,7 +17,7 @@ from wordepth.model.lora import merge_lora
 from wordepth.model.vit import Vit, start_at_zero
 from wordepth.training.augment import as_frames
 from wordepth.training.frame_store import FrameStore
-from wordepth.training.losses import gradient_loss, log_error, scale_invariant_loss
+from wordepth.training.losses import depth_loss, log_error
 from wordepth.training.optimiser import set_rates
 from wordepth.training.recipe import Augmentation, LossConfig, ProbeConfig, Recipe
 from wordepth.training.views import Views, beside
@@ -33,7 +33,7 @@ _VIEWS = (
     Augmentation(flip=1, min_crop=0.7, border_kept_share=0),
 )
 _LOSS = LossConfig(form="absolute")
-# The class token is the same for every patch of a frame, and at full weight the head would learn frames by heart.
+# The class token names the frame, so it is weighted down to make learning frames by heart harder.
 _SCENE_WEIGHT = 0.3
 
 
@@ -74,38 +74,34 @@ class Head(nn.Module):
 
 
 class Probe:
-    """Call `fit` first."""
-
-    head: Head
-
-    def __init__(self, config: ProbeConfig, recipe: Recipe, device: torch.device) -> None:
+    def __init__(self, config: ProbeConfig, measured: Sequence[Sample], recipe: Recipe, device: torch.device) -> None:
         self.config, self._recipe, self._device = config, recipe, device
         self._model = msgspec.structs.replace(recipe.model, zoom_exponent=1.0)
         self._dtype = torch.float32 if recipe.precision == "no" else torch.bfloat16
         backbone = Vit(config.network)
         merge_lora(backbone)
         self._backbone = backbone.eval().to(device, self._dtype)
+        self._fit(measured)
 
     def grid(self, width: int, height: int) -> Grid:
         return self.config.network.grid(width / height, "medium")
 
-    def fit(self, samples: Sequence[Sample]) -> None:
+    def _fit(self, samples: Sequence[Sample]) -> None:
         random = np.random.default_rng(self._recipe.seed)
         torch.manual_seed(self._recipe.seed)
         chosen = [samples[index] for index in random.permutation(len(samples))[: self.config.max_frames]]
         grid = self.grid(self._model.camera.width, self._model.camera.height)
         tokens, truth, log_zoom = self._examples(chosen, grid, random)
-        self.head = Head(tokens[:: 1 + len(tokens) // 128], self.config.network.widths[0]).to(self._device)
+        self._head = Head(tokens[:: 1 + len(tokens) // 128], self.config.network.widths[0]).to(self._device)
         batches = torch.cat([torch.randperm(len(tokens)) for _ in range(self.config.epochs)]).split(_BATCH)
-        group = {"params": self.head.parameters(), "peak_lr": self.config.rate}
+        group = {"params": self._head.parameters(), "peak_lr": self.config.rate}
         optimiser = torch.optim.AdamW([group], weight_decay=0.1, fused=True)
         for step, batch in enumerate(tqdm(batches, "Fitting the probe", leave=False)):
             set_rates(optimiser, self._recipe, step, len(batches))
             log_depth = self._log_depth(tokens[batch].to(self._device), grid) + log_zoom[batch].view(-1, 1, 1, 1)
             error, valid = log_error(log_depth, truth[batch], self._model.depth_range, _LOSS)
-            loss = scale_invariant_loss(error, valid, _LOSS) + _LOSS.gradient_weight * gradient_loss(error, valid)
             optimiser.zero_grad()
-            torch.autograd.backward(loss)
+            torch.autograd.backward(depth_loss(error, valid, _LOSS))
             optimiser.step()
 
     @torch.no_grad()
@@ -143,4 +139,4 @@ class Probe:
     def _log_depth(self, tokens: Tensor, grid: Grid) -> Tensor:
         patch = self.config.network.patch
         with torch.autocast(self._device.type, torch.bfloat16, enabled=self._dtype == torch.bfloat16):
-            return self.head(tokens, (grid.height // patch, grid.width // patch)) + self._model.log_depth_prior
+            return self._head(tokens, (grid.height // patch, grid.width // patch)) + self._model.log_depth_prior

@@ -42,10 +42,8 @@ def label_photos(
     missing = [photo for photo in labelled if photo.depth and not photo.depth.exists()]
     if not missing:
         return labelled
-    generic, probe = teacher.config.generic_caption, None
-    if recipe.probe:
-        probe = Probe(recipe.probe, recipe, device)
-        probe.fit(measured)
+    generic = teacher.config.generic_caption
+    probe = Probe(recipe.probe, measured, recipe, device) if recipe.probe else None
     merge_lora(teacher)
     features = TextTower(teacher.config.text).features([generic])
     predict = TorchPredictor(teacher.to(device), features, recipe.teacher_detail)
@@ -57,6 +55,7 @@ def label_photos(
             log_depth = log_depth.lerp(theirs, probe.config.share)
         metres = (log_depth.exp() * _clear_of_edges(log_depth))[0, 0].numpy()
         assert photo.depth
+        # Not `write_depth`, which does not wait for the disk: a resumed run trusts each label that exists.
         with atomic_path(photo.depth) as scratch:
             Image.fromarray(to_millimetres(metres)).save(scratch, "PNG", compress_level=1)
     return labelled
