@@ -10,7 +10,7 @@ import skimage.data
 from numpy.typing import NDArray
 from PIL import Image
 
-from wordepth.pictures import depth_picture, limits_of, sheet
+from wordepth.media.pictures import depth_picture, limits_of, sheet
 from wordepth_runtime import DepthEstimator, Intrinsics
 from wordepth_runtime.files import atomic_path
 

@@ -10,7 +10,7 @@ import numpy as np
 import pycuda.autoprimaryctx  # noqa: F401 (the estimator uses the primary context too; `pycuda.autoinit` makes another)
 from pycuda import driver, gpuarray
 
-from wordepth.images import read_image
+from wordepth.media.images import read_image
 from wordepth_runtime import DepthEstimator
 
 

@@ -4,7 +4,7 @@ import onnx
 import pytest
 
 from helpers import difference, error_of, tiny_model
-from wordepth.checkpoint import save_checkpoint
+from wordepth.model.checkpoint import save_checkpoint
 from wordepth_bench.cli import main
 from wordepth_bench.timing import Timing, time_in_turn
 from wordepth_bench.torch_rows import rows_for

@@ -11,9 +11,9 @@ import pytest
 from PIL import Image
 
 from helpers import KITCHEN, difference, error_of, wordepth
-from wordepth.measurements import survey_frames, survey_tape
-from wordepth.scale_fit import Measurement, fit_scale
-from wordepth.tape import read_tape
+from wordepth.calibrate.measurements import survey_frames, survey_tape
+from wordepth.calibrate.scale_fit import Measurement, fit_scale
+from wordepth.calibrate.tape import read_tape
 from wordepth_runtime import DepthEstimator, Intrinsics, WordepthError
 from wordepth_runtime.bundle import read_manifest
 from wordepth_runtime.calibration import Calibration

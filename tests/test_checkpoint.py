@@ -3,7 +3,7 @@ import torch
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
-from wordepth.checkpoint import SHIPPED, identity, load_checkpoint, save_checkpoint
+from wordepth.model.checkpoint import SHIPPED, identity, load_checkpoint, save_checkpoint
 from wordepth_runtime import WordepthError
 
 BIAS = "decoder.enter.bias"

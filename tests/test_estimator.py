@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from helpers import KITCHEN, PHOTO_CAMERA, difference, photo_truth
-from wordepth.checkpoint import SHIPPED, load_checkpoint
+from wordepth.model.checkpoint import SHIPPED, load_checkpoint
 from wordepth_runtime import DepthEstimator, Intrinsics, WordepthError, point_cloud
 from wordepth_runtime.backends.gpu import gpu_name
 from wordepth_runtime.backends.onnx_runtime import OnnxRuntimeBackend

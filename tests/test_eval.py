@@ -7,11 +7,11 @@ import pytest
 from PIL import Image
 
 from helpers import error_of, wordepth
-from wordepth.checkpoint import SHIPPED
 from wordepth.data.layouts import DataSource, find_samples
 from wordepth.data.protocols import PROTOCOLS
-from wordepth.evaluate import evaluate
-from wordepth.metrics import score_frame, scored_pixels
+from wordepth.model.checkpoint import SHIPPED
+from wordepth.scoring.evaluate import evaluate
+from wordepth.scoring.metrics import score_frame, scored_pixels
 from wordepth_runtime import WordepthError
 
 

@@ -11,9 +11,9 @@ import torch
 import wordepth_export.export
 from helpers import KITCHEN, PHOTO_CAMERA, difference, error_of, listing, run_export, tiny_model
 from tensorrt_10_3 import assert_tensorrt_10_3_accepts
-from wordepth.checkpoint import SHIPPED, load_checkpoint, save_checkpoint
-from wordepth.predictor import TorchPredictor
-from wordepth.text import TextTower
+from wordepth.model.checkpoint import SHIPPED, load_checkpoint, save_checkpoint
+from wordepth.model.predictor import TorchPredictor
+from wordepth.model.text import TextTower
 from wordepth_export.export import export_bundle
 from wordepth_runtime import DepthEstimator, WordepthError
 from wordepth_runtime.backends.gpu import gpu_name

@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 
 from helpers import KITCHEN, TINY_BUNDLE, TINY_SWIN, listing, sets, tiny_model
-from wordepth.checkpoint import load_checkpoint, save_checkpoint
+from wordepth.model.checkpoint import load_checkpoint, save_checkpoint
 from wordepth_runtime import DepthEstimator
 from wordepth_runtime.files import file_sha256
 

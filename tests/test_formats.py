@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from helpers import FIXTURES
-from wordepth import checkpoint
-from wordepth.predictor import TorchPredictor
+from wordepth.model import checkpoint
+from wordepth.model.predictor import TorchPredictor
 from wordepth_runtime import DepthEstimator, bundle
 
 VERSIONS = range(1, max(checkpoint.FORMAT_VERSION, bundle.FORMAT_VERSION) + 1)

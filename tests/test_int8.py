@@ -9,9 +9,9 @@ import pytest
 import torch
 
 from helpers import KITCHEN, difference, error_of, export, run_export, tiny_model, wordepth
-from wordepth.checkpoint import SHIPPED, load_checkpoint, save_checkpoint
-from wordepth.predictor import TorchPredictor
-from wordepth.text import TextTower
+from wordepth.model.checkpoint import SHIPPED, load_checkpoint, save_checkpoint
+from wordepth.model.predictor import TorchPredictor
+from wordepth.model.text import TextTower
 from wordepth_runtime import DepthEstimator, WordepthError
 
 

@@ -14,12 +14,12 @@ import torch
 
 from helpers import TINY_SWIN, difference, error_of, export, run_export, sets, wordepth
 from tensorrt_10_3 import assert_tensorrt_10_3_accepts
-from wordepth.checkpoint import load_checkpoint, save_checkpoint
 from wordepth.config import PAPER_NYU, SwinConfig
 from wordepth.model import WorDepth
+from wordepth.model.checkpoint import load_checkpoint, save_checkpoint
 from wordepth.model.framing import Framing
-from wordepth.predictor import TorchPredictor
-from wordepth.text import TextTower
+from wordepth.model.predictor import TorchPredictor
+from wordepth.model.text import TextTower
 from wordepth.training.losses import log_error, scale_invariant_loss
 from wordepth.training.presets import PRESETS, configured
 from wordepth.training.recipe import LossConfig

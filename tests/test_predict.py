@@ -8,8 +8,8 @@ import pytest
 from PIL import ExifTags, Image
 
 from helpers import KITCHEN, difference, error_of, wordepth
-from wordepth.lenses import read_calibration
-from wordepth.outputs import write_depth
+from wordepth.media.lenses import read_calibration
+from wordepth.media.outputs import write_depth
 from wordepth_runtime import Distortion, Intrinsics, point_cloud
 
 ROS_YAML = """image_width: 1482

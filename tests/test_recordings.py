@@ -13,10 +13,10 @@ from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
 from helpers import KITCHEN, difference, error_of, wordepth
-from wordepth.bags import open_bag
-from wordepth.overlap import overlapped
-from wordepth.recordings import Topics
-from wordepth.videos import open_video
+from wordepth.media.bags import open_bag
+from wordepth.media.recordings import Topics
+from wordepth.media.videos import open_video
+from wordepth.predict.overlap import overlapped
 from wordepth_runtime import Intrinsics, WordepthError
 
 LENS = Intrinsics(400, 400, 160, 120)

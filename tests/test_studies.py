@@ -6,11 +6,11 @@ import pytest
 from PIL import Image
 
 from helpers import error_of, wordepth
-from wordepth.checkpoint import SHIPPED, load_checkpoint
 from wordepth.data.layouts import DataSource, find_samples
-from wordepth.predictor import TorchPredictor
+from wordepth.model.checkpoint import SHIPPED, load_checkpoint
+from wordepth.model.predictor import TorchPredictor
+from wordepth.model.text import TextTower
 from wordepth.studies.cameras import flicker, scale_changes
-from wordepth.text import TextTower
 from wordepth.training.recipe import Augmentation
 from wordepth.training.zoom_fit import fit_zoom
 from wordepth_runtime import Intrinsics

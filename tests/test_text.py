@@ -6,7 +6,7 @@ from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
 from wordepth.config import TextConfig
-from wordepth.text import TextTower, clip_vocabulary, load_clip
+from wordepth.model.text import TextTower, clip_vocabulary, load_clip
 from wordepth_runtime.tokenizer import Tokenizer, clean_caption
 
 ALPHABET = "abcdeghilmnorstAKS     .,!?-'\"0159éñüßçÅшщифы部屋の机غرفة🙂🛋\u2019\u201c\u0301"

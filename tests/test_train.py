@@ -17,11 +17,11 @@ from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from helpers import PHOTO_CAMERA, TINY_SWIN, TINY_VIT, error_of, sets, wordepth
-from wordepth.checkpoint import SHIPPED, load_checkpoint, save_checkpoint
 from wordepth.data.layouts import DataSource, find_samples
 from wordepth.model import WorDepth
-from wordepth.predictor import TorchPredictor
-from wordepth.text import TextTower
+from wordepth.model.checkpoint import SHIPPED, load_checkpoint, save_checkpoint
+from wordepth.model.predictor import TorchPredictor
+from wordepth.model.text import TextTower
 from wordepth.training.augment import random_damage
 from wordepth.training.batches import Batches
 from wordepth.training.objective import Objective
@@ -143,7 +143,7 @@ def test_two_processes_take_the_same_branch_and_end_with_the_same_weights(rgbd, 
     (tmp_path / "watched.py").write_text(
         """
 import json, os, sys
-from wordepth.checkpoint import identity
+from wordepth.model.checkpoint import identity
 from wordepth.cli import main
 from wordepth.training.objective import Objective
 

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
-from wordepth.checkpoint import identity, load_checkpoint, named_checkpoint
 from wordepth.config import Grid
 from wordepth.model import WorDepth
+from wordepth.model.checkpoint import identity, load_checkpoint, named_checkpoint
 from wordepth_export.rewrite import rewritten
 from wordepth_export.split import DecoderGraph, SamplerGraph
 from wordepth_runtime import Latent, WordepthError

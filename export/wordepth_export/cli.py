@@ -47,7 +47,7 @@ def _export(options: argparse.Namespace) -> None:
     if options.engines:
         load_tensorrt()  # Fail now rather than after the export.
     say("Loading the checkpoint (its frozen parts download once)")
-    from wordepth.checkpoint import SHIPPED, load_checkpoint
+    from wordepth.model.checkpoint import SHIPPED, load_checkpoint
     from wordepth_export.export import export_bundle
 
     report = export_bundle(

@@ -9,10 +9,10 @@ import numpy as np
 import onnx
 import torch
 
-from wordepth.checkpoint import identity
 from wordepth.config import Detail
 from wordepth.model import WorDepth
-from wordepth.text import TextTower, clip_vocabulary
+from wordepth.model.checkpoint import identity
+from wordepth.model.text import TextTower, clip_vocabulary
 from wordepth_export.graph_rewrite import (
     cast_the_frame_first,
     fold_constants,

@@ -9,9 +9,9 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from wordepth.checkpoint import load_checkpoint, named_checkpoint
 from wordepth.commands.common import add_skips
 from wordepth.model import WorDepth
+from wordepth.model.checkpoint import load_checkpoint, named_checkpoint
 from wordepth.model.latent import Prior
 
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from wordepth.config import ModelConfig
-from wordepth.text import clip_vocabulary
+from wordepth.model.text import clip_vocabulary
 from wordepth_export.split import Graph
 from wordepth_runtime.bundle import Tensors
 from wordepth_runtime.frames import COLOUR_MATRICES

@@ -8,7 +8,7 @@ from wordepth.config import Grid
 from wordepth.model import WorDepth
 from wordepth.model.framing import Framing
 from wordepth.model.latent import Prior, Skips
-from wordepth.text import TextTower
+from wordepth.model.text import TextTower
 
 
 class Graph(nn.Module):

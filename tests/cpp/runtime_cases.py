@@ -7,7 +7,7 @@ import unicodedata
 
 import numpy as np
 
-from wordepth.vocabulary import INDOOR_OBJECTS, INDOOR_PLACES
+from wordepth.captions.words import INDOOR_OBJECTS, INDOOR_PLACES
 from wordepth_runtime import Intrinsics
 from wordepth_runtime.bundle import read_manifest
 from wordepth_runtime.bundle_writer import seal

@@ -8,7 +8,7 @@ from wordepth.commands.common import add_backend, add_lens, counted, given_calib
 from wordepth_runtime import DepthEstimator, WordepthError
 
 if TYPE_CHECKING:
-    from wordepth.measurements import Survey
+    from wordepth.calibrate.measurements import Survey
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     from msgspec.structs import replace
 
-    from wordepth.scale_fit import fit_scale
+    from wordepth.calibrate.scale_fit import fit_scale
     from wordepth_runtime.bundle import Bundle
     from wordepth_runtime.bundle_writer import copy_bundle, staged_bundle
 
@@ -62,7 +62,7 @@ def run(options: argparse.Namespace) -> None:
 
 
 def _survey(options: argparse.Namespace) -> "Survey":
-    from wordepth.measurements import survey_frames, survey_tape
+    from wordepth.calibrate.measurements import survey_frames, survey_tape
 
     calibration = given_calibration(options)
     if not options.data.exists():

@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     from tqdm import tqdm
 
-    from wordepth.images import images_in, is_depth_image, read_image
+    from wordepth.media.images import images_in, is_depth_image, read_image
 
     if not options.folder.is_dir():
         raise WordepthError(f"the folder {options.folder} does not exist")
@@ -34,7 +34,7 @@ def run(options: argparse.Namespace) -> None:
             raise WordepthError(f"{other} and {path} would share one caption file; rename one")
     todo = [target for target in sources if options.overwrite or not target.exists()]
 
-    from wordepth.captioner import Captioner
+    from wordepth.captions.captioner import Captioner
 
     captioner, faults = Captioner(), []
     with tqdm(desc="Captioning", total=len(todo), unit="image", delay=1, leave=False) as bar:

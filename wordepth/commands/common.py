@@ -83,7 +83,7 @@ def add_lens(parser: argparse.ArgumentParser) -> None:
 
 
 def given_calibration(options: argparse.Namespace) -> "Calibration | None":
-    from wordepth.lenses import parse_intrinsics, read_calibration
+    from wordepth.media.lenses import parse_intrinsics, read_calibration
 
     if options.intrinsics is not None:
         return parse_intrinsics(options.intrinsics)

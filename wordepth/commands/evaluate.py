@@ -14,7 +14,7 @@ from wordepth_runtime.files import write_json
 
 if TYPE_CHECKING:
     from wordepth.data.samples import Sample
-    from wordepth.evaluate import Predict, ScoredFrame
+    from wordepth.scoring.evaluate import Predict, ScoredFrame
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     from wordepth.data.layouts import find_samples
-    from wordepth.evaluate import evaluate
+    from wordepth.scoring.evaluate import evaluate
 
     samples = find_samples(data_source(options), "test", read_captions=options.caption is None)
     if options.caption is not None:
@@ -76,9 +76,9 @@ def _checkpoint(options: argparse.Namespace, samples: "Sequence[Sample]") -> "tu
         raise WordepthError(f"{options.model} does not exist")
     import torch
 
-    from wordepth.checkpoint import SHIPPED, load_checkpoint
-    from wordepth.predictor import TorchPredictor
-    from wordepth.text import TextTower
+    from wordepth.model.checkpoint import SHIPPED, load_checkpoint
+    from wordepth.model.predictor import TorchPredictor
+    from wordepth.model.text import TextTower
 
     if options.backend == "tensorrt" or (options.backend == "cuda" and not torch.cuda.is_available()):
         raise WordepthError(f"a checkpoint runs in torch, which has no {options.backend} back end here")
@@ -92,8 +92,8 @@ def _checkpoint(options: argparse.Namespace, samples: "Sequence[Sample]") -> "tu
 
 
 def _draw(folder: Path, scored: "ScoredFrame") -> None:
-    from wordepth.outputs import write_png
-    from wordepth.pictures import comparison
+    from wordepth.media.outputs import write_png
+    from wordepth.media.pictures import comparison
 
     name = Path(*(part for part in Path(scored.sample.name).parts if part != ".."))
     picture = comparison(scored.frame, scored.depth, scored.truth, scored.counts, scored.sample.caption or "frame")

@@ -32,11 +32,11 @@ def run(options: argparse.Namespace) -> None:
         raise WordepthError(f"--count is at most {_MAX_COUNT}, and --seed is from 0 to {_MAX_SEED}")
     import numpy as np
 
-    from wordepth.checkpoint import SHIPPED, load_checkpoint
-    from wordepth.generate import generate
-    from wordepth.outputs import check_replaceable, write_depth, write_png
-    from wordepth.pictures import depth_picture, limits_of, sheet
-    from wordepth.text import TextTower
+    from wordepth.media.outputs import check_replaceable, write_depth, write_png
+    from wordepth.media.pictures import depth_picture, limits_of, sheet
+    from wordepth.model.checkpoint import SHIPPED, load_checkpoint
+    from wordepth.model.generate import generate
+    from wordepth.model.text import TextTower
 
     paths = [options.out / f"seed{options.seed}_{index:02}.{options.format}" for index in range(options.count)]
     sheet_path = options.out / f"seed{options.seed}_sheet.png"

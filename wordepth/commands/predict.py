@@ -31,10 +31,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from wordepth.overlap import share_cores
-    from wordepth.predict_files import PredictRun
-    from wordepth.predict_plan import plan
-    from wordepth.recordings import Topics
+    from wordepth.media.recordings import Topics
+    from wordepth.predict.files import PredictRun
+    from wordepth.predict.overlap import share_cores
+    from wordepth.predict.plan import plan
     from wordepth_runtime import DepthEstimator
 
     calibration = given_calibration(options)

@@ -19,12 +19,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from wordepth.checkpoint import SHIPPED, load_checkpoint
     from wordepth.data.layouts import find_samples
-    from wordepth.evaluate import evaluate
-    from wordepth.predictor import TorchPredictor
+    from wordepth.model.checkpoint import SHIPPED, load_checkpoint
+    from wordepth.model.predictor import TorchPredictor
+    from wordepth.model.text import TextTower
+    from wordepth.scoring.evaluate import evaluate
     from wordepth.studies import cameras, language, light
-    from wordepth.text import TextTower
 
     samples = find_samples(data_source(options), "test")
     model = load_checkpoint(options.checkpoint or SHIPPED, options.skips)

@@ -43,9 +43,9 @@ def run(options: argparse.Namespace) -> None:
     import msgspec
     import torch
 
-    from wordepth.checkpoint import load_checkpoint, named_checkpoint
     from wordepth.data.layouts import find_photos, find_samples
     from wordepth.model import WorDepth
+    from wordepth.model.checkpoint import load_checkpoint, named_checkpoint
     from wordepth.training.loop import TrainingData, train
     from wordepth.training.preparation import hold_out
 

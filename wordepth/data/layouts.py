@@ -9,8 +9,8 @@ from typing import Literal
 from wordepth.config import Config
 from wordepth.data.protocols import PROTOCOLS, DatasetName
 from wordepth.data.samples import Sample
-from wordepth.images import image_size, images_in, is_depth_image
-from wordepth.lenses import read_calibration
+from wordepth.media.images import image_size, images_in, is_depth_image
+from wordepth.media.lenses import read_calibration
 from wordepth_runtime.errors import WordepthError, explained
 from wordepth_runtime.files import read_text
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from wordepth.data.protocols import Protocol
-from wordepth.images import UNREADABLE, read_image
+from wordepth.media.images import UNREADABLE, read_image
 from wordepth_runtime.camera import check_focal
 from wordepth_runtime.errors import WordepthError, explained
 

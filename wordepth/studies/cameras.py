@@ -11,8 +11,8 @@ from PIL import Image
 from tqdm import tqdm
 
 from wordepth.data.samples import Sample
-from wordepth.evaluate import Predict
-from wordepth.images import images_in, read_image
+from wordepth.media.images import images_in, read_image
+from wordepth.scoring.evaluate import Predict
 from wordepth_runtime import Intrinsics, WordepthError
 
 Box = tuple[int, int, int, int]

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 from tqdm import tqdm
 
-from wordepth.captioner import Captioner
+from wordepth.captions.captioner import Captioner
 from wordepth.data.samples import Sample
-from wordepth.generate import generate
-from wordepth.metrics import scored_pixels
 from wordepth.model import WorDepth
-from wordepth.text import TextTower
+from wordepth.model.generate import generate
+from wordepth.model.text import TextTower
+from wordepth.scoring.metrics import scored_pixels
 from wordepth_runtime.errors import WordepthError
 
 _DRAWS = 16

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from PIL import Image, ImageFilter
 
 from wordepth.data.samples import Sample
-from wordepth.evaluate import Predict, evaluate
-from wordepth.metrics import Scores
+from wordepth.scoring.evaluate import Predict, evaluate
+from wordepth.scoring.metrics import Scores
 
 # Gaussian blur in pixels, the share of the light that is left, and Gaussian noise in levels out of 255.
 _BLUR, _EXPOSURE, _NOISE = 5, 0.12, 5

@@ -11,7 +11,7 @@ from PIL import Image
 from torch import Tensor
 
 from wordepth.data.samples import Sample
-from wordepth.metrics import scored_pixels
+from wordepth.scoring.metrics import scored_pixels
 from wordepth.training.recipe import Recipe
 
 _BYTES_A_PIXEL = 7

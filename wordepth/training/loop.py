@@ -9,11 +9,11 @@ import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
 from tqdm import tqdm
 
-from wordepth.checkpoint import identity, save_checkpoint
 from wordepth.data.samples import Sample
-from wordepth.evaluate import evaluate
 from wordepth.model import WorDepth
-from wordepth.predictor import TorchPredictor
+from wordepth.model.checkpoint import identity, save_checkpoint
+from wordepth.model.predictor import TorchPredictor
+from wordepth.scoring.evaluate import evaluate
 from wordepth.training.batches import Batches, Loading
 from wordepth.training.curves import Curves
 from wordepth.training.objective import Objective

@@ -7,7 +7,7 @@ import numpy as np
 from tqdm import tqdm
 
 from wordepth.data.samples import Sample
-from wordepth.text import clip_vocabulary
+from wordepth.model.text import clip_vocabulary
 from wordepth_runtime.errors import WordepthError, raise_together
 from wordepth_runtime.tokenizer import Tokenizer
 

@@ -9,10 +9,10 @@ import msgspec
 import torch
 from torch import Tensor
 
-from wordepth.checkpoint import load_learned, read_tensors, write_tensors
 from wordepth.config import TextConfig
 from wordepth.model import WorDepth
-from wordepth.text import TextTower
+from wordepth.model.checkpoint import load_learned, read_tensors, write_tensors
+from wordepth.model.text import TextTower
 from wordepth_runtime.errors import WordepthError
 from wordepth_runtime.files import read_text, write_json
 

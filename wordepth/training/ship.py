@@ -5,8 +5,8 @@ from pathlib import Path
 
 import torch
 
-from wordepth.checkpoint import SHIPPED, load_checkpoint, save_checkpoint
 from wordepth.data.layouts import DataSource, find_samples
+from wordepth.model.checkpoint import SHIPPED, load_checkpoint, save_checkpoint
 from wordepth.training.preparation import hold_out
 from wordepth.training.presets import PRESETS
 from wordepth.training.zoom_fit import fit_zoom

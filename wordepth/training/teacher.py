@@ -14,11 +14,11 @@ from tqdm import tqdm
 
 from wordepth.config import Grid
 from wordepth.data.samples import Sample
-from wordepth.images import read_image
+from wordepth.media.images import read_image
 from wordepth.model import WorDepth
 from wordepth.model.lora import merge_lora
-from wordepth.predictor import TorchPredictor
-from wordepth.text import TextTower
+from wordepth.model.predictor import TorchPredictor
+from wordepth.model.text import TextTower
 from wordepth.training.probe import Probe
 from wordepth.training.recipe import Recipe
 from wordepth_runtime.depth_images import to_millimetres

@@ -12,8 +12,8 @@ from tqdm import tqdm
 
 from wordepth.data.samples import Sample
 from wordepth.model import WorDepth
-from wordepth.predictor import TorchPredictor
-from wordepth.text import TextTower
+from wordepth.model.predictor import TorchPredictor
+from wordepth.model.text import TextTower
 from wordepth.training.recipe import Augmentation
 from wordepth.training.views import mean_log_zoom
 

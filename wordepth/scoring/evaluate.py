@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from wordepth.data.samples import Sample
-from wordepth.metrics import Scores, mean_scores, score_frame, scored_pixels
+from wordepth.scoring.metrics import Scores, mean_scores, score_frame, scored_pixels
 from wordepth_runtime.camera import Intrinsics
 from wordepth_runtime.errors import WordepthError
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, PngImagePlugin
 
-from wordepth.pictures import depth_picture
+from wordepth.media.pictures import depth_picture
 from wordepth_runtime.clouds import PointCloud
 from wordepth_runtime.depth_images import to_millimetres
 from wordepth_runtime.errors import WordepthError

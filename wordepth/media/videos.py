@@ -11,8 +11,8 @@ import av
 import numpy as np
 from PIL import Image
 
-from wordepth.outputs import VIDEO_COMMENT, check_replaceable
-from wordepth.recordings import Recording, Shot
+from wordepth.media.outputs import VIDEO_COMMENT, check_replaceable
+from wordepth.media.recordings import Recording, Shot
 from wordepth_runtime.errors import WordepthError, explained
 from wordepth_runtime.files import atomic_path
 from wordepth_runtime.frames import check_frame_size

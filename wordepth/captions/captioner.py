@@ -7,9 +7,9 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from wordepth.captions.words import INDOOR_OBJECTS, INDOOR_PLACES, OUTDOOR_OBJECTS, OUTDOOR_PLACES
 from wordepth.config import TextConfig
-from wordepth.text import TextTower, load_clip
-from wordepth.vocabulary import INDOOR_OBJECTS, INDOOR_PLACES, OUTDOOR_OBJECTS, OUTDOOR_PLACES
+from wordepth.model.text import TextTower, load_clip
 
 _PLACES = INDOOR_PLACES + OUTDOOR_PLACES
 _OBJECTS_NAMED = 3

@@ -13,13 +13,13 @@ import numpy as np
 from PIL import Image
 from tqdm import tqdm
 
-from wordepth.images import read_image
-from wordepth.lenses import exif_calibration
-from wordepth.outputs import STAMPS_HEADER, SUFFIXES, write_depth, write_ply
-from wordepth.overlap import overlapped
-from wordepth.pictures import side_by_side
-from wordepth.predict_plan import STAMPS_FILE
-from wordepth.recordings import Recording, Shot, Topics, is_bag
+from wordepth.media.images import read_image
+from wordepth.media.lenses import exif_calibration
+from wordepth.media.outputs import STAMPS_HEADER, SUFFIXES, write_depth, write_ply
+from wordepth.media.pictures import side_by_side
+from wordepth.media.recordings import Recording, Shot, Topics, is_bag
+from wordepth.predict.overlap import overlapped
+from wordepth.predict.plan import STAMPS_FILE
 from wordepth_runtime import DepthEstimator, Latent, WordepthError, is_blank, point_cloud
 from wordepth_runtime.calibration import Calibration
 from wordepth_runtime.errors import raise_together
@@ -73,7 +73,7 @@ class PredictRun:
             pass
 
     def write_recording(self, source: Path, output: Path, topics: Topics) -> None:
-        from wordepth.videos import write_video
+        from wordepth.media.videos import write_video
 
         remove_abandoned_scratch(output.parent if self._kind == "mp4" else output)
         written_before = self.written
@@ -178,10 +178,10 @@ def _image_shot(path: Path) -> Shot:
 def _open_recording(path: Path, topics: Topics) -> AbstractContextManager[Recording]:
     # Imported here, so that a run on images does not wait for these libraries.
     if is_bag(path):
-        from wordepth.bags import open_bag
+        from wordepth.media.bags import open_bag
 
         return open_bag(path, topics)
-    from wordepth.videos import open_video
+    from wordepth.media.videos import open_video
 
     return open_video(path)
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from wordepth.images import images_in
-from wordepth.outputs import SUFFIXES, check_replaceable, is_our_file
-from wordepth.recordings import is_recording
+from wordepth.media.images import images_in
+from wordepth.media.outputs import SUFFIXES, check_replaceable, is_our_file
+from wordepth.media.recordings import is_recording
 from wordepth_runtime.errors import WordepthError
 
 STAMPS_FILE = "frames.csv"

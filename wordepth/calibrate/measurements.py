@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from wordepth.calibrate.scale_fit import Measurement
+from wordepth.calibrate.tape import Reading, read_tape
 from wordepth.data.layouts import DataSource, Split, find_samples
-from wordepth.evaluate import ScoredFrame, evaluate
-from wordepth.images import read_image
-from wordepth.lenses import exif_calibration
-from wordepth.scale_fit import Measurement
-from wordepth.tape import Reading, read_tape
+from wordepth.media.images import read_image
+from wordepth.media.lenses import exif_calibration
+from wordepth.scoring.evaluate import ScoredFrame, evaluate
 from wordepth_runtime import DepthEstimator, WordepthError, is_blank, mark_limits
 from wordepth_runtime.calibration import Calibration
 from wordepth_runtime.camera import Camera

@@ -9,8 +9,8 @@ from typing import Any
 from rosbags.highlevel import AnyReader
 from rosbags.typesys import Stores, get_typestore
 
-from wordepth.bag_topics import image_topic, info_topic
-from wordepth.recordings import Recording, Shot, Topics
+from wordepth.media.bag_topics import image_topic, info_topic
+from wordepth.media.recordings import Recording, Shot, Topics
 from wordepth_runtime.errors import WordepthError, explained
 from wordepth_runtime.ros_messages import is_rectified, read_camera_info, read_image_message
 

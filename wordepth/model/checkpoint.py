@@ -9,14 +9,14 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from wordepth.authors_checkpoint import read_authors_checkpoint
 from wordepth.config import ModelConfig
 from wordepth.model import WorDepth
+from wordepth.model.authors_checkpoint import read_authors_checkpoint
 from wordepth_runtime.errors import WordepthError, explained
 from wordepth_runtime.files import atomic_path
 
 FORMAT_VERSION = 1
-SHIPPED = Path(__file__).with_name("weights") / "indoor.safetensors"
+SHIPPED = Path(__file__).parents[1] / "weights" / "indoor.safetensors"
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str]) -> None:

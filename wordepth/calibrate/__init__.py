@@ -1,0 +1,1 @@
+"""`wordepth calibrate`: fits a camera's scale to measurements."""

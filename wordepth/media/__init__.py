@@ -1,0 +1,1 @@
+"""Reads and writes images, videos, bags and camera files."""

@@ -1,0 +1,1 @@
+"""`wordepth predict`: from files and recordings to depth."""
