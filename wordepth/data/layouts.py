@@ -1,16 +1,17 @@
-"""Finds the samples in a folder: by a list in the format of BTS, or as plain `rgb/` and `depth/` folders."""
+"""Finds the samples in a folder: by a list in the format of BTS, by `views.json`, or as `rgb/` and `depth/` folders."""
 
-import math
 import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 from wordepth.config import Config
-from wordepth.data.protocols import PROTOCOLS, DatasetName
+from wordepth.data.protocols import PROTOCOLS, DatasetName, Protocol
 from wordepth.data.samples import Sample
+from wordepth.data.views import VIEWS_FILE, read_views
 from wordepth.media.images import image_size, images_in, is_depth_image
 from wordepth.media.lenses import read_calibration
+from wordepth_runtime.camera import Intrinsics
 from wordepth_runtime.errors import WordepthError, explained
 from wordepth_runtime.files import read_text
 
@@ -37,10 +38,15 @@ def find_samples(source: DataSource, split: Split, *, read_captions: bool = True
     if source.list_file or list_file.exists():
         part = split if (root / split).is_dir() else ""
         samples, captions = _listed_samples(source, root / part, list_file), root / "text" / part
+    elif (root / VIEWS_FILE).exists():
+        protocol = PROTOCOLS[source.dataset or "folder"]
+        samples, captions = read_views(root, Path(source.depth_root or root), protocol), root / "text"
     elif (root / "rgb").is_dir():
         samples, captions = _folder_samples(source), root / "text"
     else:
-        raise WordepthError(f"{root} holds neither {list_file.name} nor an rgb/ folder; name a list with --list")
+        raise WordepthError(
+            f"{root} holds neither {list_file.name} nor {VIEWS_FILE} nor an rgb/ folder; name a list with --list"
+        )
     if not samples:
         raise WordepthError(f"{root} has no {split} frames with depth")
     if not read_captions or not (source.captions or captions.is_dir()):
@@ -80,21 +86,32 @@ def _listed_samples(source: DataSource, image_root: Path, list_file: Path) -> li
         with explained(f"{list_file}, line {number}, is not `image depth focal`", ValueError):
             image, depth = (field.replace("\\", "/").lstrip("/") for field in fields[:2])
             focal = float(" ".join(fields[2:]).replace(",", ".")) if any(fields[2:]) else None
-        if protocol.name == "sunrgbd":
-            focal = _sunrgbd_focal(image_root / image) or focal
+            if focal is not None and not 0 < focal < float("inf"):
+                raise ValueError(f"the focal length is {focal:g}")
+        lens = _sunrgbd_lens(image_root / image) if protocol.name == "sunrgbd" else None
+        if focal and not lens:
+            lens = _centred_lens(focal, image_root / image, protocol)
         scene = Path(image).parent.as_posix()
-        samples.append(Sample(image, image_root / image, depth_root / depth, focal, None, scene, protocol))
-    unknown = [sample.name for sample in samples if sample.focal is None]
+        samples.append(Sample(image, image_root / image, depth_root / depth, lens, None, scene, protocol))
+    unknown = [sample.name for sample in samples if sample.intrinsics is None]
     if 0 < len(unknown) < len(samples):
         raise WordepthError(f"{list_file} gives no focal length for {unknown[0]}; give one on every line or on none")
     return samples
 
 
-def _sunrgbd_focal(image: Path) -> float | None:
+def _centred_lens(focal: float, image: Path, protocol: Protocol) -> Intrinsics:
+    width, height = protocol.frame_size or image_size(image)
+    return Intrinsics(focal, focal, (width - 1) / 2, (height - 1) / 2)
+
+
+def _sunrgbd_lens(image: Path) -> Intrinsics | None:
     """Its lists give no true focal length for its four cameras, but each frame's folder does."""
     path = image.parent.parent / "intrinsics.txt"
-    with explained(f"{path} is not a camera matrix", ValueError, IndexError):
-        return float(read_text(path).split()[0]) if path.exists() else None
+    if not path.exists():
+        return None
+    with explained(f"{path} is not a camera matrix", ValueError):
+        fx, _, cx, _, fy, cy, *_ = map(float, read_text(path).split())
+    return Intrinsics(fx, fy, cx, cy)
 
 
 def _folder_samples(source: DataSource) -> list[Sample]:
@@ -110,6 +127,5 @@ def _folder_samples(source: DataSource) -> list[Sample]:
         if depth is None:
             raise WordepthError(f"{image} has no depth image of the same name in {depth_root}")
         lens = camera.for_frame(*image_size(image)) if camera.size else camera.intrinsics
-        focal = math.sqrt(lens.fx * lens.fy)
-        samples.append(Sample(name.as_posix(), image, depth, focal, None, str(name.parent), protocol))
+        samples.append(Sample(name.as_posix(), image, depth, lens, None, str(name.parent), protocol))
     return samples

@@ -1,5 +1,6 @@
 """One frame with its measured depth."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,8 +10,9 @@ from PIL import Image
 
 from wordepth.data.protocols import Protocol
 from wordepth.media.images import UNREADABLE, read_image
-from wordepth_runtime.camera import check_focal
+from wordepth_runtime.camera import Intrinsics, check_focal
 from wordepth_runtime.errors import WordepthError, explained
+from wordepth_runtime.mount import Mount
 
 
 @dataclass(frozen=True)
@@ -19,12 +21,17 @@ class Sample:
     image: Path
     # None for a photograph that only a teacher gives depth to.
     depth: Path | None
-    # In pixels of the image, where it is known.
-    focal: float | None
+    # In pixels of the image, where they are known. A list gives a focal length alone, so its centre is assumed.
+    intrinsics: Intrinsics | None
     caption: str | None
     # Frames of one scene look alike, so they stay on one side of a validation split.
     scene: str
     protocol: Protocol
+    mount: Mount | None = None
+
+    @property
+    def focal(self) -> float | None:
+        return math.sqrt(self.intrinsics.fx * self.intrinsics.fy) if self.intrinsics else None
 
     def load(self) -> tuple[Image.Image, NDArray[np.float32]]:
         """The whole image, and its depth in metres with 0 for no reading."""
