@@ -36,7 +36,8 @@ def write_clip(path, frames, rotation=0):
     """Lossless, at ten frames a second."""
     with av.open(str(path), "w") as container:
         stream = container.add_stream("png", 10)
-        stream.height, stream.width, stream.pix_fmt = *frames[0].shape[:2], "rgb24"
+        codec = stream.codec_context
+        codec.height, codec.width, codec.pix_fmt = *frames[0].shape[:2], "rgb24"
         if rotation:
             stream.set_display_rotation(rotation)
         for frame in frames:
