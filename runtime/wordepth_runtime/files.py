@@ -4,16 +4,17 @@ import hashlib
 import os
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from wordepth_runtime.errors import explained
+from wordepth_runtime.errors import WordepthError, explained
 
 _ABANDONED_AFTER_SECONDS = 3600
+_MAX_REPORT_BYTES = 2**24
 
 
 def file_sha256(path: Path) -> str:
@@ -56,6 +57,32 @@ def remove_abandoned_scratch(folder: Path) -> None:
 def write_json(path: Path, value: Any) -> None:
     with atomic_path(path) as scratch:
         scratch.write_bytes(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
+
+
+def report_writer(path: Path | None, *keys: str) -> Callable[[Any], None]:
+    """For `--json`. It replaces only an earlier report, a JSON object with these keys, and refuses before the work."""
+
+    def check() -> None:
+        if path and path.exists() and not _is_report(path, keys):
+            raise WordepthError(f"{path} exists and is not an earlier report of this command; choose another --json")
+
+    def write(report: Any) -> None:
+        if path:
+            check()
+            write_json(path, report)
+
+    check()
+    return write
+
+
+def _is_report(path: Path, keys: tuple[str, ...]) -> bool:
+    if not path.is_file() or path.stat().st_size > _MAX_REPORT_BYTES:
+        return False
+    with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
+        # An empty file, as mktemp makes, has nothing to lose.
+        content = path.read_bytes()
+        return not content or msgspec.json.decode(content, type=dict[str, msgspec.Raw]).keys() >= set(keys)
+    return False
 
 
 def read_text(path: Path) -> str:
