@@ -1,18 +1,23 @@
-"""Reads `sensor_msgs` by their fields alone, so that the node and the bag reader agree and neither needs the other."""
+"""Reads ROS's messages by their fields alone, so that the node and the bag reader agree and neither needs the other."""
 
 import io
 import re
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
-from wordepth_runtime.calibration import Calibration, intrinsics_of_matrix
 from wordepth_runtime.decoding import UNREADABLE, decoded_rgb
 from wordepth_runtime.distortion import Distortion
 from wordepth_runtime.errors import WordepthError, explained
 from wordepth_runtime.frames import Frame, frame_from_buffer
+from wordepth_runtime.lens import Lens, is_rectified, lens_of_matrices  # noqa: F401
+from wordepth_runtime.mount import Mount
 
+_FLOAT_FIELDS = {7: "f4", 8: "f8"}
+# Of the optical axis. A camera_link, which is often mistaken for the optical frame, seems to look at the ceiling.
+_STEEPEST_UP = 0.7
 _CODECS = ("JPEG", "PNG", "TIFF", "WEBP")
 
 
@@ -31,20 +36,66 @@ def read_image_message(message: Any) -> tuple[Frame, str]:
         return np.asarray(decoded_rgb(image, upright=False)), "rgb8"
 
 
-def is_rectified(topic: str) -> bool:
-    """By ROS's convention of names, as in `image_rect_color`."""
-    return bool({"rect", "rectified"} & set(re.split("[/_]", topic)))
-
-
-def read_camera_info(info: Any, *, rectified: bool) -> Calibration | None:
-    """None for an uncalibrated camera. K and D describe the raw frame, and P the rectified one."""
+def read_camera_info(info: Any, *, rectified: bool = False, trusted: bool = False) -> Lens | None:
+    """None for an uncalibrated camera. `trusted` accepts a principal point that looks like another resolution's."""
     k, d, p = (info.k, info.d, info.p) if hasattr(info, "k") else (info.K, info.D, info.P)  # ROS 1 has capitals.
-    if k[0] == 0:
-        return None
-    matrix = np.reshape(p, (3, 4))[:, :3].ravel() if rectified and p[0] else k
     size = (info.width, info.height) if info.width and info.height else None
-    distortion = None if rectified else Distortion(info.distortion_model, d)
-    calibration = Calibration(intrinsics_of_matrix(list(matrix)), size, distortion).as_captured(info)
-    if calibration.size:
-        calibration.intrinsics.focal_for(*calibration.size)
-    return calibration
+    lens = lens_of_matrices(k, p, size, Distortion(info.distortion_model, d))
+    if lens and not trusted:
+        lens.check_drivers_size()
+    lens = lens and lens.as_captured(info.roi, info.binning_x, info.binning_y)
+    return lens and lens.for_images("rect" * rectified)
+
+
+def read_points_message(message: Any) -> NDArray[np.float32]:
+    """The readings of a `LaserScan` or a `PointCloud2`, as N x 3 metres in the message's own frame."""
+    if hasattr(message, "ranges"):
+        ranges = np.asarray(message.ranges, np.float32)
+        [beams] = np.nonzero((ranges > 0) & (ranges >= message.range_min) & (ranges < message.range_max))
+        angles = message.angle_min + beams * message.angle_increment
+        return (np.stack([np.cos(angles), np.sin(angles), 0 * angles], 1) * ranges[beams, None]).astype(np.float32)
+    fields = {field.name: field for field in message.fields if field.datatype in _FLOAT_FIELDS}
+    if not fields.keys() >= set("xyz"):
+        raise WordepthError("the PointCloud2 has no floating-point fields x, y and z")
+    if not (message.width and message.height):
+        return np.empty((0, 3), np.float32)
+    if message.width * message.height * max(message.point_step, 12) > len(message.data):
+        raise WordepthError(f"the PointCloud2 has too few bytes for {message.width}x{message.height} points")
+    shape, order = (message.height, message.width), ">" if message.is_bigendian else "<"
+    steps = max(message.row_step, message.width * message.point_step), message.point_step
+    with explained("the PointCloud2's layout does not fit its data", TypeError, ValueError):
+        x, y, z = (
+            np.ndarray(shape, order + _FLOAT_FIELDS[field.datatype], message.data, field.offset, steps).ravel()
+            for field in map(fields.__getitem__, "xyz")
+        )
+    # Some drivers mark a missing return by the origin, which a transform would move to a real place.
+    kept = np.isfinite(x) & np.isfinite(y) & np.isfinite(z) & ((x != 0) | (y != 0) | (z != 0))
+    return np.stack([x[kept], y[kept], z[kept]], 1).astype(np.float32, copy=False)
+
+
+def pose_matrix(transform: Any) -> NDArray[np.float64]:
+    """A `geometry_msgs/Transform` as the 4 x 4 matrix that takes points from the child frame to the parent."""
+    shift, turn = transform.translation, transform.rotation
+    quaternion = np.array([turn.x, turn.y, turn.z, turn.w])
+    if not abs((length := np.linalg.norm(quaternion)) - 1) < 0.1:
+        raise WordepthError(f"a transform's rotation is a unit quaternion, not {quaternion.tolist()}")
+    x, y, z, w = quaternion / length
+    cross, pose = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]]), np.eye(4)
+    pose[:3, :3] += 2 * (w * cross + cross @ cross)
+    pose[:3, 3] = shift.x, shift.y, shift.z
+    return pose
+
+
+def moved(points: NDArray[np.float32], pose: NDArray[np.float64]) -> NDArray[np.float32]:
+    return points @ pose[:3, :3].T.astype(np.float32) + pose[:3, 3].astype(np.float32)
+
+
+def mount_from_pose(floor_from_optical: NDArray[np.float64]) -> Mount:
+    """The first frame lies on the floor with z up, as `base_footprint` does."""
+    *up, height = floor_from_optical[2].tolist()
+    if up[2] > _STEEPEST_UP:
+        raise WordepthError(
+            "the image's frame has z pointing up, so it is no optical frame (x right, y down, z forward); "
+            "stamp the images with the optical one, or give the mount"
+        )
+    return Mount(height, up)
