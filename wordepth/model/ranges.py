@@ -43,7 +43,7 @@ class Tuning(NamedTuple):
     neighbours: float = 1.8
     # The weight of points near a cell at which half of its bound is theirs, and what theirs is made of.
     support: float = 0.8
-    bound_by_misfit: float = 1.2
+    bound_by_misfit: float = 1.6
     bound_by_error: float = 0.2
 
 
@@ -165,7 +165,8 @@ def _regress(
         # A fit leans towards each of its points. This undoes that, as if the point had been left out.
         misfit = ((residual - covariance @ shares) * (1 + weight * unexplained / noise)).abs()
         root = trust * _falling(misfit / (tuning.contradiction * (noise + unexplained).sqrt()))
-    return shares, weight, misfit
+    # A lone point's misfit is the error that the fit has just removed.
+    return shares, weight, misfit * (1 - unexplained / tuning.local**2)
 
 
 def _solve(matrix: Tensor, right: Tensor, smallest: float, doublings: int) -> Tensor:
