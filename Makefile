@@ -1,10 +1,10 @@
-PYTHON ?= python3
+PYTHON_VERSION := $(shell cat .python-version)
 BIN := .venv/bin
 
 .PHONY: demo test test-slow lint weights cpp cpp-tests cpp-lint cpp-bench
 
 demo: .venv/.demo
-	$(BIN)/wordepth-export --fp16 --out build/demo/bundle
+	$(BIN)/wordepth-export --out build/demo/bundle
 	$(BIN)/python examples/demo.py build/demo/bundle build/demo/demo.jpg
 
 test: .venv/.dev
@@ -13,31 +13,40 @@ test: .venv/.dev
 test-slow: .venv/.dev
 	$(BIN)/pytest -m slow
 
+ROBOT_PACKAGES := wordepth_runtime wordepth_ros $(addprefix wordepth.,calibrate data media predict scoring)
+
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --python-version 3.10 --no-site-packages --no-warn-unused-ignores $(addprefix -p ,$(ROBOT_PACKAGES))
 	$(BIN)/lint-imports --no-cache
 
 TRAIN = $(BIN)/wordepth train --data "$(DATA)"
 taught_by = --init $(1)/last.safetensors --teacher $(1)/last.safetensors --photos "$(PHOTOS)"
 
-weights: .venv/.demo
+weights: .venv/.dev
 	$(if $(and $(DATA),$(PHOTOS)),,$(error Name both folders: make weights DATA=path/to/nyu PHOTOS=path/to/rooms))
 	$(TRAIN) --out runs/indoor
 	$(TRAIN) --out runs/polish --preset indoor-polish $(call taught_by,runs/indoor)
 	$(TRAIN) --out runs/distil --preset indoor-distil $(call taught_by,runs/polish)
 	$(BIN)/python -m wordepth.training.ship runs/distil/last.safetensors "$(DATA)"
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+# An environment of another Python is set aside, since it may hold more than we put there.
+ifeq ($(filter $(PYTHON_VERSION).%,$(shell $(BIN)/python --version 2>/dev/null)),)
+.PHONY: .venv/pyvenv.cfg
+endif
+.venv/pyvenv.cfg:
+	@python=$$(scripts/find-python $(PYTHON_VERSION)) && \
+	if [ -e .venv ]; then mv .venv .venv.old-$$$$ && echo "Moved .venv, which has no Python $(PYTHON_VERSION), to .venv.old-$$$$"; fi && \
+	echo "Making .venv with $$python" && "$$python" -m venv .venv
 
-.venv/.demo: setup.cfg | $(BIN)/python
+.venv/.demo: setup.cfg setup.py .venv/pyvenv.cfg
 	$(BIN)/python -m pip install --editable ".[cpu,train]"
 	touch $@
 
-.venv/.dev: setup.cfg | $(BIN)/python
-	$(BIN)/python -m pip install --editable ".[cpu,train,dev]"
+.venv/.dev: setup.cfg setup.py .venv/pyvenv.cfg
+	$(BIN)/python -m pip install --editable ".[cpu,train,render,dev]"
 	touch $@ .venv/.demo
 
 # The C++ library: docs/cpp.md. With ONNXRUNTIME set, its other libraries are the system's; otherwise all are conda-forge's.
@@ -83,7 +92,7 @@ cpp-lint: build/clang-format/.installed
 
 cpp-bench: cpp .venv/.demo
 	$(if $(BUNDLE),,$(error Name the bundle: make cpp-bench BUNDLE=path/to/bundle))
-	$(BIN)/python runtime/cpp/tools/compare_speed.py build/cpp/time_frames "$(BUNDLE)" $(BENCH_FLAGS)
+	$(BIN)/python -m wordepth_bench.cpp_speed build/cpp/time_frames "$(BUNDLE)" $(BENCH_FLAGS)
 
 build/cpp-libraries/.installed:
 	$(call conda_create,$(CONDA_LIBRARIES),Or use your own libraries: make cpp ONNXRUNTIME=folder (see docs/cpp.md).)
