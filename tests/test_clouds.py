@@ -1,3 +1,5 @@
+import tracemalloc
+
 import cv2
 import numpy as np
 import pytest
@@ -5,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wordepth_runtime import Distortion, Intrinsics, WordepthError, mark_limits, point_cloud, to_millimetres
+from wordepth_runtime.clouds import cloud_bands
 
 LENS, RANGE = Intrinsics(100, 104, 77, 62), (0.1, 10)
 MATRIX = np.array([[LENS.fx, 0, LENS.cx], [0, LENS.fy, LENS.cy], [0, 0, 1]], float)
@@ -57,6 +60,30 @@ def test_the_limits_are_marked_and_left_out():
     points, colours = point_cloud(depth, LENS, RANGE, frame=frame, encoding="bgr8")
     np.testing.assert_array_equal(points[:, 2], depth.ravel()[3:])
     np.testing.assert_array_equal(colours, frame.reshape(-1, 3)[3:, ::-1])
+
+
+@pytest.mark.parametrize("thickness", [1, 3, 30])
+@pytest.mark.parametrize("turned", [False, True])
+def test_the_veil_goes_and_the_obstacle_stays_however_unsure(thickness, turned):
+    profile = np.full(120, 4, np.float32)
+    profile[40 : 46 + thickness] = [3.2, 2.4, 1.6, *[1] * thickness, 1.6, 2.4, 3.2]
+    depth = np.tile(profile, (120, 1)).T if turned else np.tile(profile, (120, 1))
+    lens, unsure = Intrinsics(100, 100, 60, 60), np.where(depth < 4, 0.6, 0.1).astype(np.float32)
+    metres, counts = np.unique(point_cloud(depth, lens, error=unsure).points[:, 2], return_counts=True)
+    assert (metres.tolist(), counts[0]) == ([1, 4], 120 * thickness)
+    for error in (None, np.full_like(depth, 0.1), np.full_like(depth, np.inf)):
+        assert len(point_cloud(depth, lens, error=error).points) == depth.size
+
+
+def test_bands_take_no_memory_for_the_whole_frame():
+    depth, frame = np.broadcast_to(np.float32(2), (3000, 4000)), np.zeros((3000, 4000, 3), np.uint8)
+    tracemalloc.start()
+    bands = cloud_bands(depth, Intrinsics(3000, 3000, 2000, 1500), error=depth, frame=frame, encoding="bgr8")
+    counts, lowest = np.transpose([(len(colours), points[-1, 1]) for points, colours in bands])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (counts.sum(), lowest[-1]) == (depth.size, pytest.approx(1499 / 1500))
+    assert peak < 90e6  # The points alone are 144 MB.
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from helpers import photo_truth
 from wordepth.model.ranges import fit_to_points
-from wordepth_runtime import Intrinsics, WordepthError
+from wordepth_runtime import Distortion, Intrinsics, WordepthError
 from wordepth_runtime.points import MAX_POINTS, usable_points
 
 LENS = Intrinsics(500, 500, 319.5, 239.5)
@@ -100,6 +100,13 @@ def test_only_finite_points_in_view_are_kept():
     np.testing.assert_array_equal(usable_points(bad + good, LENS, 640, 480), np.float32(good))
     for none in (None, [], np.zeros((0, 3)), bad):
         assert usable_points(none, LENS, 640, 480).tolist() == [[0, 0, 0]]
+
+
+def test_points_go_to_where_a_distorted_frame_shows_them():
+    barrel = Distortion("plumb_bob", [-0.2, 0, 0, 0, 0])
+    # The second is outside a pinhole's view. The third is far outside, where the polynomial folds back into it.
+    moved = usable_points([[1, 0, 2], [1.4, 0, 2], [4.2, 0, 2]], LENS, 640, 480, barrel)
+    np.testing.assert_allclose(moved, [[0.95, 0, 2], [1.4 * 0.902, 0, 2]], atol=1e-4)
 
 
 def test_thinning_covers_the_frame_however_the_points_crowd():

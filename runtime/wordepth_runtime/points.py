@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from wordepth_runtime.camera import Intrinsics
+from wordepth_runtime.distortion import Distortion
 from wordepth_runtime.errors import WordepthError, explained
 
 MAX_POINTS = 256
@@ -13,10 +14,19 @@ _GOLDEN_STEP = 2654435769
 _CELLS_A_SIDE = (256, 128, 64, 32, 24, 16)
 
 
-def usable_points(points: ArrayLike | None, intrinsics: Intrinsics, width: int, height: int) -> NDArray[np.float32]:
-    """[P, 3]: the points in view, thinned evenly to `MAX_POINTS`. One row of zeros stands for none."""
+def usable_points(
+    points: ArrayLike | None, intrinsics: Intrinsics, width: int, height: int, distortion: Distortion | None = None
+) -> NDArray[np.float32]:
+    """[P, 3]: the points in view, thinned evenly to `MAX_POINTS`. One row of zeros stands for none.
+
+    The decoder knows only a pinhole, so each point is moved sideways to where a distorted frame shows it.
+    """
     xyz = _checked(points)
     with np.errstate(all="ignore"):
+        if distortion:
+            x, y, z = xyz.T.astype(np.float64)
+            x, y = distortion.apply(x / z, y / z)
+            xyz = np.stack([x * z, y * z, z], 1).astype(np.float32)
         across, down = _place(xyz, intrinsics, width, height)
         depth = xyz[:, 2]
         seen = np.flatnonzero((depth > 0) & (depth < np.inf) & (across >= 0) & (across < 1) & (down >= 0) & (down < 1))

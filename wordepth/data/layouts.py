@@ -10,7 +10,7 @@ from wordepth.data.protocols import PROTOCOLS, DatasetName, Protocol
 from wordepth.data.samples import Sample
 from wordepth.data.views import VIEWS_FILE, read_views
 from wordepth.media.images import image_size, images_in, is_depth_image
-from wordepth.media.lenses import read_calibration
+from wordepth.media.lenses import read_lens
 from wordepth_runtime.camera import Intrinsics
 from wordepth_runtime.errors import WordepthError, explained
 from wordepth_runtime.files import read_text
@@ -116,7 +116,7 @@ def _sunrgbd_lens(image: Path) -> Intrinsics | None:
 
 def _folder_samples(source: DataSource) -> list[Sample]:
     root = Path(source.root)
-    camera = read_calibration(root / "camera.json")
+    camera = read_lens(root / "camera.json")
     protocol = replace(PROTOCOLS[source.dataset or "folder"], depth_units_per_metre=camera.depth_units_per_metre)
     depth_root = Path(source.depth_root or root / "depth")
     depths = {path.relative_to(depth_root).with_suffix(""): path for path in images_in(depth_root, recursive=True)}

@@ -10,7 +10,7 @@ from PIL import Image
 
 from wordepth.data.protocols import Protocol
 from wordepth.media.images import UNREADABLE, read_image
-from wordepth_runtime.camera import Intrinsics, check_focal
+from wordepth_runtime.camera import Intrinsics
 from wordepth_runtime.errors import WordepthError, explained
 from wordepth_runtime.mount import Mount
 
@@ -48,8 +48,8 @@ class Sample:
                 "name the data set with --dataset"
             )
         try:
-            if self.focal is not None:
-                check_focal(self.focal, *image.size)
+            if self.intrinsics:
+                self.intrinsics.focal_for(*image.size)
         except WordepthError as error:
             raise WordepthError(f"{self.image}: {error}") from None
         return image, depth

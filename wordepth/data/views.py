@@ -26,6 +26,9 @@ class View(msgspec.Struct):
     fy: float
     cx: float
     cy: float
+    # Only a crop, whose principal point is far from its centre, has to state them.
+    width: int | None = None
+    height: int | None = None
     floor: Floor | None = None
     caption: str | None = None
     scene: str | int | None = None
@@ -38,7 +41,8 @@ def read_views(root: Path, depth_root: Path, protocol: Protocol) -> list[Sample]
     samples = []
     for view in views:
         try:
-            lens = Intrinsics(view.fx, view.fy, view.cx, view.cy)
+            size = (view.width, view.height) if view.width and view.height else None
+            lens = Intrinsics(view.fx, view.fy, view.cx, view.cy, size)
             mount = Mount(view.floor.height, view.floor.up) if view.floor else None
         except WordepthError as error:
             raise WordepthError(f"{path}, the row of {view.image}: {error}") from None
