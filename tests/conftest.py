@@ -49,21 +49,32 @@ def rgbd(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def bundle(tmp_path_factory):
+def exported(tmp_path_factory):
+    """Exports take minutes. WORDEPTH_TEST_BUNDLES names a folder that keeps them; empty it when export changes."""
+    folder = Path(os.environ.get("WORDEPTH_TEST_BUNDLES") or tmp_path_factory.mktemp("bundles"))
+
+    def bundle(name, *options):
+        return folder / name if (folder / name).exists() else export(folder / name, *options)
+
+    return bundle
+
+
+@pytest.fixture(scope="session")
+def bundle(exported, tmp_path_factory):
     """The shipped weights in FP32."""
-    folder = tmp_path_factory.mktemp("fp32")
-    (folder / "captions.txt").write_bytes(b"\xef\xbb\xbfA long corridor.\r\n\r\nAn office.\r\n")
-    return export(folder / "bundle", "--caption", KITCHEN, "--captions", folder / "captions.txt")
+    captions = tmp_path_factory.mktemp("captions") / "captions.txt"
+    captions.write_bytes(b"\xef\xbb\xbfA long corridor.\r\n\r\nAn office.\r\n")
+    return exported("fp32", "--fp32", "--caption", KITCHEN, "--captions", captions)
 
 
 @pytest.fixture(scope="session")
-def fp16_bundle(tmp_path_factory):
-    return export(tmp_path_factory.mktemp("fp16") / "bundle", "--fp16", "--detail", "low", "--frame", "1280x720")
+def fp16_bundle(exported):
+    return exported("fp16", "--fp16", "--detail", "low", "--frame", "1280x720")
 
 
 @pytest.fixture(scope="session")
-def int8_bundle(tmp_path_factory):
-    return export(tmp_path_factory.mktemp("int8") / "bundle", "--int8", "--detail", "low", "--caption", KITCHEN)
+def int8_bundle(exported):
+    return exported("int8", "--int8", "--detail", "low", "--caption", KITCHEN)
 
 
 @pytest.fixture
@@ -84,5 +95,5 @@ def estimator(bundle):
 @pytest.fixture(scope="session")
 def photo_depth(estimator, photo):
     depth = estimator.predict(photo, KITCHEN)
-    assert np.ptp(depth) > 0.5
+    assert np.nanmax(depth) - np.nanmin(depth) > 0.5
     return depth

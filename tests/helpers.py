@@ -12,9 +12,11 @@ from wordepth.model import WorDepth
 from wordepth.training.presets import PRESETS, configured
 from wordepth_export import cli as export_cli
 from wordepth_runtime import Intrinsics
+from wordepth_runtime.comparison import depth_difference
 
 FIXTURES = Path(__file__).with_name("fixtures")
 TINY_BUNDLE = FIXTURES / "version_1" / "bundle"
+TINY_VIT_BUNDLE = FIXTURES / "version_1" / "vit_bundle"
 KITCHEN = "A kitchen with a sink and a stove."
 PHOTO_CAMERA = Intrinsics(994.978, 994.978, 311.193, 254.877)
 
@@ -86,7 +88,7 @@ def listing(folder):
 
 
 def difference(depth, reference):
-    return np.mean(np.abs(depth - reference) / reference)
+    return depth_difference(np.asarray(depth), np.asarray(reference))
 
 
 def photo_truth():

@@ -47,7 +47,7 @@ def _on_tensorrt(graph: Path, stack: ExitStack) -> Peer:
     chain = stack.enter_context(
         closing(EngineChain(trt, {graph.stem: compile_graph(trt, graph, {})}, {}, cuda_graphs=1))
     )
-    inputs = {name: _random(*description) for name, description in chain.host_inputs.items()}
+    inputs = {name: _random(*description) for name, description in chain.inputs.items()}
     return Peer(lambda: chain.run(inputs), inputs)
 
 

@@ -21,9 +21,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("checkpoint", nargs="?", type=Path, help="default: the indoor weights in this package")
     parser.add_argument("--out", type=Path, default=Path("bundle"), metavar="DIR", help="default: %(default)s")
-    precision = parser.add_mutually_exclusive_group()
-    precision.add_argument("--fp16", action="store_true", help="compute in FP16, for GPUs (default: FP32)")
-    precision.add_argument("--int8", action="store_true", help="compute in INT8, for CPUs only")
+    precision = parser.add_argument_group("precision (default: FP16 for GPUs and INT8 for CPUs, in one bundle)")
+    one = precision.add_mutually_exclusive_group()
+    for name, serves in [("fp16", "for GPUs"), ("int8", "for CPUs only"), ("fp32", "for any back end")]:
+        one.add_argument(f"--{name}", action="store_const", const=name, dest="precision", help=f"this alone, {serves}")
     add_detail(parser)
     parser.add_argument(
         "--frame",
@@ -42,7 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _export(options: argparse.Namespace) -> None:
     lines = read_text(options.captions).splitlines() if options.captions else []
     require_onnx_runtime("cpu")
-    if options.engines and options.int8:
+    if options.engines and options.precision == "int8":
         raise WordepthError("an INT8 bundle runs on the CPU only, so it has no engines; leave out --engines")
     if options.engines:
         load_tensorrt()  # Fail now rather than after the export.
@@ -54,18 +55,19 @@ def _export(options: argparse.Namespace) -> None:
         load_checkpoint(options.checkpoint or SHIPPED, options.skips),
         options.out,
         name=options.checkpoint.stem if options.checkpoint else "indoor",
-        precision="fp16" if options.fp16 else "int8" if options.int8 else "fp32",
+        precision=options.precision,
         detail=options.detail,
         frame=options.frame,
         captions=[*options.caption, *filter(str.strip, lines)],
         on_step=say,
     )
-    manifest = report.manifest
-    print(f"Wrote {options.out}: {manifest.precision.upper()}, working at {manifest.grid}")
-    print(f"  mean difference from the checkpoint: {report.difference:.4%}")
-    if report.fp16_peak:
-        print(f"  largest FP16 value: {report.fp16_peak.magnitude:.0f} of 65504")
-    if options.int8:
+    print(f"Wrote {options.out}, working at {report.manifest.grid}:")
+    for written, serves in [(report.main, " for GPUs" if report.cpu else ""), (report.cpu, " for CPUs")]:
+        if written:
+            peak = f"; its largest value is {written.fp16_peak:.0f} of 65504" if written.fp16_peak else ""
+            reason = f". It stands in for a faster precision, because {written.fallback}" if written.fallback else ""
+            print(f"  {written.precision.upper()}{serves}: {written.difference:.4%} from the checkpoint{peak}{reason}")
+    if options.precision == "int8":
         print("It runs on the CPU only.")
     elif options.engines or not why_unavailable("tensorrt"):
         try:

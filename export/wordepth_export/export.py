@@ -1,9 +1,10 @@
 """From a model to a verified bundle."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -13,35 +14,54 @@ from wordepth.config import Detail
 from wordepth.model import WorDepth
 from wordepth.model.checkpoint import identity
 from wordepth.model.text import TextTower, clip_vocabulary
+from wordepth_export.cases import guided_case, other_cases, stored
 from wordepth_export.graph_rewrite import (
     cast_the_frame_first,
     fold_constants,
     resize_before_transposing,
     state_the_grid,
 )
-from wordepth_export.precision import to_fp16
+from wordepth_export.precision import PrecisionError, to_fp16
 from wordepth_export.quantise import to_int8
-from wordepth_export.reference import other_views, reference_inputs, run_in_torch
+from wordepth_export.reference import reference_inputs, run_in_torch
 from wordepth_export.rewrite import rewritten
-from wordepth_export.split import split
+from wordepth_export.split import Graph, split
 from wordepth_export.tracing import to_onnx
-from wordepth_export.verify import Peak, check_fp16_range, check_parity, probe_inputs
-from wordepth_runtime.bundle import LATENTS, REFERENCE, VOCABULARY, Manifest, Precision, Size, StoredLatent
+from wordepth_export.verify import DEVICE_TOLERANCE, check_fp16_range, check_parity, probe_inputs
+from wordepth_runtime.bundle import (
+    CPU_FILES,
+    FRAME_GRAPHS,
+    GRAPHS,
+    LATENTS,
+    REFERENCE,
+    VOCABULARY,
+    Arithmetic,
+    Manifest,
+    Precision,
+    Size,
+    StoredLatent,
+    Tensors,
+)
 from wordepth_runtime.bundle_writer import seal, staged_bundle
 from wordepth_runtime.errors import WordepthError
 from wordepth_runtime.files import write_json
 from wordepth_runtime.tokenizer import clean_caption
 
-# What a device may add to export's own difference: real FP16 rounding, TF32 in an FP32 engine, or another
-# CPU's last bits tipping INT8's rounding.
-_DEVICE_TOLERANCE: dict[Precision, float] = {"fp16": 0.01, "fp32": 0.003, "int8": 0.04}
 
+class Written(NamedTuple):
+    """One set of graphs that has passed its checks."""
 
-@dataclass(frozen=True)
-class ExportReport:
-    manifest: Manifest
+    precision: Precision
     difference: float
-    fp16_peak: Peak | None
+    fp16_peak: float | None
+    # Why it is not in the precision that was tried first.
+    fallback: str | None = None
+
+
+class ExportReport(NamedTuple):
+    manifest: Manifest
+    main: Written
+    cpu: Written | None
 
 
 def export_bundle(
@@ -49,13 +69,13 @@ def export_bundle(
     out: Path,
     *,
     name: str = "model",
-    precision: Precision = "fp32",
+    precision: Precision | None = None,
     detail: Detail = "medium",
     frame: Size | None = None,
     captions: Sequence[str] = (),
     on_step: Callable[[str], Any] = lambda step: None,
 ) -> ExportReport:
-    """Nothing at `out` changes unless the new bundle passes every check."""
+    """With no precision, FP16 for GPUs and INT8 for CPUs. `out` changes only once the bundle has passed every check."""
     config = model.eval().config
     frame = frame or Size(config.camera.width, config.camera.height)
     grid = config.network.grid(frame.width / frame.height, detail)
@@ -65,33 +85,31 @@ def export_bundle(
         (folder / VOCABULARY).write_bytes("\n".join(clip_vocabulary()).encode())
 
         on_step("Running the checkpoint on a real frame")
-        plain = split(model, grid)
-        reference: dict[str, Any] = run_in_torch(plain, reference_inputs(config))
-        if not all(np.isfinite(tensor).all() for tensor in reference.values()):
-            raise WordepthError("the checkpoint's output for the reference frame is not finite")
+        original = split(model, grid)
+        plain = run_in_torch(original, reference_inputs(config))
+        _check_usable(plain)
+        cases = [plain, guided_case(original, plain)] if "points" in plain else [plain]
+        reference: dict[str, Any] = stored(plain, cases[-1])
         np.savez(folder / REFERENCE, **reference)
 
-        probes, peaks = probe_inputs(reference), []
+        writer = _GraphWriter(folder, original, cases, on_step)
+        writer.traced.mkdir()
         for graph_name, graph in split(rewritten(model, grid), grid).items():
             on_step(f"Exporting {graph_name}")
-            exported = to_onnx(graph, reference)
+            exported = to_onnx(graph, cases[-1])
             fold_constants(exported)
             if graph_name == "sampler":
                 cast_the_frame_first(exported.graph)
-                resize_before_transposing(exported.graph)
                 state_the_grid(exported.graph, grid)
-            if precision == "fp16":
-                peaks.append(check_fp16_range(graph_name, exported, probes))
-                to_fp16(exported)
-            elif precision == "int8" and graph_name != "text_vae":
-                to_int8(exported)
-            onnx.save(exported, folder / f"{graph_name}.onnx")
+            onnx.save(exported, writer.traced / f"{graph_name}.onnx")
+        main, cpu = (writer.exactly(precision), None) if precision else (writer.best("fp16"), writer.best("int8"))
+        shutil.rmtree(writer.traced)
 
-        on_step("Comparing the bundle with the checkpoint")
         manifest = Manifest(
+            format_version=len(cases),
             checkpoint_name=name,
             checkpoint_id=identity(model),
-            precision=precision,
+            precision=main.precision,
             detail=detail,
             frame=frame,
             grid=Size(grid.width, grid.height),
@@ -99,11 +117,65 @@ def export_bundle(
             training_camera=config.camera,
             camera=config.camera,
             generic_caption=config.generic_caption,
-            tolerance=_DEVICE_TOLERANCE[precision],
+            tolerance=DEVICE_TOLERANCE[main.precision],
+            cpu=Arithmetic(cpu.precision, DEVICE_TOLERANCE[cpu.precision]) if cpu else None,
+            robot="doubt" in plain,
         )
+        return ExportReport(seal(folder, manifest).manifest, main, cpu)
+
+
+@dataclass
+class _GraphWriter:
+    """Converts the traced FP32 graphs to a precision, and checks them against the checkpoint."""
+
+    folder: Path
+    original: Mapping[str, Graph]
+    cases: Sequence[Tensors]
+    on_step: Callable[[str], Any]
+    traced: Path = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.traced = self.folder / "traced"
+
+    def exactly(self, precision: Precision) -> Written:
+        try:
+            return self._write(precision, second_pair=False)
+        except PrecisionError as error:
+            raise WordepthError(f"{error}; export without --{precision}") from error
+
+    def best(self, precision: Precision) -> Written:
+        """FP32 takes the place of a precision that fails its check."""
+        try:
+            return self._write(precision, second_pair=precision == "int8")
+        except PrecisionError as error:
+            return self._write("fp32", second_pair=precision == "int8")._replace(fallback=str(error))
+
+    def _write(self, precision: Precision, *, second_pair: bool) -> Written:
+        self.on_step(f"Writing {precision.upper()} graphs, and comparing them with the checkpoint")
+        names = dict(zip(FRAME_GRAPHS, CPU_FILES, strict=True)) if second_pair else {g: f"{g}.onnx" for g in GRAPHS}
+        probes, peaks = probe_inputs(self.cases), []
+        for graph, name in names.items():
+            model = onnx.load(self.traced / f"{graph}.onnx")
+            if graph == "sampler" and (second_pair or precision == "int8"):
+                resize_before_transposing(model.graph)
+            if precision == "fp16":
+                peaks.append(check_fp16_range(graph, model, probes))
+                to_fp16(graph, model)
+            elif precision == "int8" and graph in FRAME_GRAPHS:
+                to_int8(model)
+            onnx.save(model, self.folder / name)
         # INT8's error varies with the frame, so one is not enough to measure it.
-        others = [run_in_torch(plain, reference | view) for view in other_views()] if precision == "int8" else []
-        return ExportReport(seal(folder, manifest).manifest, check_parity(folder, others), max(peaks, default=None))
+        others = other_cases(self.original, self.cases[0]) if precision == "int8" else []
+        paths = {graph: self.folder / name for graph, name in names.items()}
+        return Written(precision, check_parity(paths, precision, self.cases, others), max(peaks, default=None))
+
+
+def _check_usable(plain: Tensors) -> None:
+    with_gaps = {"depth", "error"}
+    if not all(np.isfinite(tensor).all() for name, tensor in plain.items() if name not in with_gaps):
+        raise WordepthError("the checkpoint's output for the reference frame is not finite")
+    if np.isnan(plain["depth"]).all():
+        raise WordepthError("the checkpoint gives no reading for the reference frame, so no bundle can be checked")
 
 
 @torch.no_grad()

@@ -15,6 +15,10 @@ _WEIGHTED = {"Conv", "Gemm", "MatMul"}
 _STAYS_FP32 = {"LayerNormalization", "InstanceNormalization", "ReduceL2", "ReduceMean", "Exp", "Log"}
 
 
+class PrecisionError(WordepthError):
+    """This checkpoint does not bear FP16 or INT8."""
+
+
 def float_tensors(model: onnx.ModelProto) -> set[str]:
     graph = onnx.shape_inference.infer_shapes(model).graph
     described = (*graph.input, *graph.value_info, *graph.output)
@@ -23,12 +27,15 @@ def float_tensors(model: onnx.ModelProto) -> set[str]:
     }
 
 
-def fp16_nodes(model: onnx.ModelProto, floats: set[str]) -> list[onnx.NodeProto]:
+def fp16_nodes(graph_name: str, model: onnx.ModelProto, floats: set[str]) -> list[onnx.NodeProto]:
     """The network proper: the nodes from the first layer with weights to the last.
 
-    That leaves the frame's resizing, the camera's scale and the metres themselves in FP32.
+    That leaves the frame's resizing in FP32, with all that follows the decoder's last convolution: the camera's
+    scale, the fits to the floor and to points, and the metres themselves.
     """
-    nodes, constants = model.graph.node, {tensor.name for tensor in model.graph.initializer}
+    nodes, constants = list(model.graph.node), {tensor.name for tensor in model.graph.initializer}
+    while graph_name == "decoder" and nodes[-1].op_type != "Conv":
+        nodes.pop()
     weighted = [node for node in nodes if node.op_type in _WEIGHTED and node.input[1] in constants]
     embeddings = [node for node in nodes if node.op_type == "Gather" and node.input[0] in constants & floats]
     after = {node.output[0] for node in (*weighted, *embeddings)}
@@ -47,10 +54,10 @@ def fp16_nodes(model: onnx.ModelProto, floats: set[str]) -> list[onnx.NodeProto]
     return [node for node in nodes if inside.intersection(node.output) and node.op_type not in {*_STAYS_FP32, "Cast"}]
 
 
-def to_fp16(model: onnx.ModelProto) -> None:
+def to_fp16(graph_name: str, model: onnx.ModelProto) -> None:
     """Convert in place. The graph's inputs and outputs stay FP32."""
     graph, floats = model.graph, float_tensors(model)
-    halved = {node.output[0] for node in fp16_nodes(model, floats)}
+    halved = {node.output[0] for node in fp16_nodes(graph_name, model, floats)}
     constants = {tensor.name: tensor for tensor in graph.initializer}
     outputs = {tensor.name for tensor in graph.output}
     available = {tensor.name for tensor in graph.input} | constants.keys()
@@ -94,5 +101,5 @@ def _half(name: str) -> str:
 def _half_constant(tensor: TensorProto) -> TensorProto:
     values = numpy_helper.to_array(tensor)
     if not (peak := np.abs(values).max(initial=0)) <= FP16_MAX:
-        raise WordepthError(f"the weight {tensor.name} reaches {peak:.3g}, which overflows FP16; export without --fp16")
+        raise PrecisionError(f"the weight {tensor.name} reaches {peak:.3g}, which overflows FP16")
     return numpy_helper.from_array(values.astype(np.float16), _half(tensor.name))

@@ -9,12 +9,16 @@ from wordepth_runtime.errors import WordepthError
 from wordepth_runtime.estimator import DepthEstimator
 from wordepth_runtime.frames import frame_from_buffer
 from wordepth_runtime.latents import Latent
+from wordepth_runtime.measurement import Measurement
+from wordepth_runtime.mount import Mount
 
 __all__ = [
     "DepthEstimator",
     "Distortion",
     "Intrinsics",
     "Latent",
+    "Measurement",
+    "Mount",
     "PointCloud",
     "WordepthError",
     "frame_from_buffer",

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wordepth_runtime.frames import Frame, colour_matrix, frame_planes
+from wordepth_runtime.frames import SUBSAMPLED_ENCODINGS, Frame, Pixels, centres, colour_matrix, frame_planes
 
 # The frame is 8 by 8 cells, and each cell's brightness is the mean of 32 by 32 pixels, which averages noise away.
 _CELLS, _SAMPLES = 8, 32
@@ -14,16 +14,16 @@ _LEAST_CONTRAST = 1.5
 
 def is_blank(frame: Frame, *, encoding: str = "rgb8") -> bool:
     """Whether the frame is evenly bright all over, apart from noise: a covered lens, or a saturated sensor."""
-    return _contrast(frame, encoding) < _LEAST_CONTRAST
+    return pixels_are_blank(frame_planes(frame, encoding)[0], encoding)
 
 
-def _contrast(frame: Frame, encoding: str) -> float:
-    pixels, _ = frame_planes(frame, encoding)
+def pixels_are_blank(pixels: Pixels, encoding: str) -> bool:
+    """The same for a frame's [H, W, C] bytes."""
+    pixels = pixels[:, :, :1] if encoding in SUBSAMPLED_ENCODINGS else pixels
     height, width, channels = pixels.shape
-    count = _CELLS * _SAMPLES
-    rows, columns = ((2 * np.arange(count) + 1) * side // (2 * count) for side in (height, width))
+    rows, columns = (centres(_CELLS * _SAMPLES, side) for side in (height, width))
     samples = pixels[rows].take(columns, axis=1).reshape(_CELLS, _SAMPLES, _CELLS, _SAMPLES, channels)
     sums = samples.sum(1, dtype=np.int32).sum(2)
     weights = colour_matrix(encoding)[:channels].astype(np.float64).sum(1) / 3
     cells = np.sort((sums * weights).sum(2), axis=None) / _SAMPLES**2
-    return float(cells[-1 - _OUTLYING_CELLS] - cells[_OUTLYING_CELLS])
+    return bool(cells[-1 - _OUTLYING_CELLS] - cells[_OUTLYING_CELLS] < _LEAST_CONTRAST)

@@ -12,11 +12,17 @@ from numpy.typing import NDArray
 from wordepth_runtime.camera import Camera
 from wordepth_runtime.errors import WordepthError, explained
 from wordepth_runtime.files import file_sha256, read_text
+from wordepth_runtime.frames import check_frame_size, scaled_side
+from wordepth_runtime.mount import Mount
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST, VOCABULARY, LATENTS, REFERENCE = "manifest.json", "vocabulary.txt", "latents.json", "reference.npz"
-GRAPHS = ("text_vae", "sampler", "decoder")
+FRAME_GRAPHS = ("sampler", "decoder")
+GRAPHS = ("text_vae", *FRAME_GRAPHS)
 FILES = (*(f"{graph}.onnx" for graph in GRAPHS), VOCABULARY, LATENTS, REFERENCE)
+CPU_FILES = tuple(f"{graph}.cpu.onnx" for graph in FRAME_GRAPHS)
+# Before the names of the reference's second case, in which the frame comes with a mount and points.
+GUIDED = "guided_"
 
 Tensors = dict[str, NDArray[Any]]
 Precision = Literal["fp32", "fp16", "int8"]
@@ -36,6 +42,12 @@ class FileEntry(msgspec.Struct, frozen=True):
     bytes: int
 
 
+class Arithmetic(msgspec.Struct, frozen=True):
+    precision: Precision
+    # How far a back end's depth may be from the reference, as a mean relative difference.
+    tolerance: _Positive
+
+
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     format_version: int = FORMAT_VERSION
     checkpoint_name: str
@@ -51,9 +63,43 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     # Multiplies every depth.
     scale: _Positive = 1.0
     generic_caption: str
-    # How far a back end's depth may be from the reference, as a mean relative difference.
     tolerance: _Positive
+    # That of a second sampler and decoder, for the cpu back end.
+    cpu: Arithmetic | None = None
+    # The graphs take a mount, and give an error bound and doubts.
+    robot: bool = False
+    # Applies when a call gives none.
+    mount: Mount | None = None
     files: dict[str, FileEntry] = {}
+
+    @property
+    def takes_points(self) -> bool:
+        return self.format_version >= 2
+
+    def check_takes_points(self) -> None:
+        if not self.takes_points:
+            raise WordepthError("this bundle cannot use points, because it has format 1; export it again")
+
+    def check_takes_a_mount(self) -> None:
+        if not self.robot:
+            raise WordepthError(
+                f"this bundle cannot use a mount, because its checkpoint ({self.checkpoint_name}) was trained without "
+                "one; export today's indoor weights, or leave the mount out"
+            )
+
+    def working_size(self, width: int, height: int) -> tuple[int, int]:
+        check_frame_size(width, height)
+        return (
+            max(1, min(self.grid.width, scaled_side(width, height, self.grid.height))),
+            max(1, min(self.grid.height, scaled_side(height, width, self.grid.width))),
+        )
+
+    @property
+    def file_names(self) -> tuple[str, ...]:
+        return FILES + CPU_FILES if self.cpu else FILES
+
+    def arithmetic(self, backend: str) -> Arithmetic:
+        return self.cpu if self.cpu and backend == "cpu" else Arithmetic(self.precision, self.tolerance)
 
 
 class StoredLatent(msgspec.Struct, frozen=True):
@@ -75,17 +121,26 @@ def read_manifest(folder: Path) -> Manifest:
     text = read_text(path)
     with explained(f"{path} is damaged", msgspec.DecodeError, RecursionError):
         version = msgspec.json.decode(text, type=_Version).format_version
-        if version != FORMAT_VERSION:
-            raise WordepthError(
-                f"{folder} has bundle format {version}; this release reads format {FORMAT_VERSION}. Upgrade wordepth"
-            )
-        manifest = msgspec.json.decode(text, type=Manifest)
-    # The names are fixed, so a manifest can never point outside its folder.
-    if odd := sorted(manifest.files.keys() ^ set(FILES)):
+    if not 1 <= version <= FORMAT_VERSION:
         raise WordepthError(
-            f"{path} is damaged: it {'lacks' if odd[0] in FILES else 'lists the foreign file'} {odd[0]}"
+            f"{folder} has bundle format {version}; this release reads formats 1 to {FORMAT_VERSION}. Upgrade wordepth"
         )
+    try:
+        manifest = msgspec.json.decode(text, type=Manifest)
+        _check(manifest)
+    except (msgspec.DecodeError, WordepthError) as error:
+        raise WordepthError(f"{path} is damaged: {error}") from error
     return manifest
+
+
+def _check(manifest: Manifest) -> None:
+    # The names are fixed, so a manifest can never point outside its folder.
+    if odd := sorted(manifest.files.keys() ^ set(manifest.file_names)):
+        raise WordepthError(f"it {'lists the foreign file' if odd[0] in manifest.files else 'lacks'} {odd[0]}")
+    if manifest.mount:
+        Mount(manifest.mount.height, manifest.mount.up)  # Decoding skips its checks.
+        if not manifest.robot:
+            raise WordepthError("it stores a mount, which its graphs cannot take")
 
 
 class Bundle:
@@ -107,8 +162,9 @@ class Bundle:
                 raise self._damaged(name, "does not match its hash in the manifest")
         return self.folder / name
 
-    def graph_path(self, graph: str) -> Path:
-        return self.verified_path(f"{graph}.onnx")
+    def graph_path(self, graph: str, backend: str) -> Path:
+        for_cpu = f"{graph}.cpu.onnx"
+        return self.verified_path(for_cpu if backend == "cpu" and for_cpu in self.manifest.files else f"{graph}.onnx")
 
     def vocabulary(self) -> list[str]:
         return read_text(self.verified_path(VOCABULARY)).split("\n")
@@ -124,6 +180,12 @@ class Bundle:
             np.load(self.verified_path(REFERENCE), allow_pickle=False) as archive,
         ):
             return {name: archive[name] for name in names or archive.files}
+
+    def reference_cases(self) -> list[Tensors]:
+        """The frame alone, and then guided. Points set the scale, so with them alone a wrong one would not show."""
+        tensors = self.reference()
+        guided = {name.removeprefix(GUIDED): tensors.pop(name) for name in list(tensors) if name.startswith(GUIDED)}
+        return [tensors, tensors | guided] if guided else [tensors]
 
     def _damaged(self, name: str, how: str) -> WordepthError:
         return WordepthError(f"{self.folder / name} is damaged: it {how}; copy or export the bundle again")

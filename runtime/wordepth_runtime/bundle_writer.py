@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 from filelock import FileLock, Timeout
 
-from wordepth_runtime.bundle import FILES, MANIFEST, Bundle, FileEntry, Manifest
+from wordepth_runtime.bundle import CPU_FILES, FILES, MANIFEST, Bundle, FileEntry, Manifest
 from wordepth_runtime.errors import WordepthError, explained
 from wordepth_runtime.files import file_sha256, flush_to_disk, write_json
 
@@ -41,16 +41,17 @@ def staged_bundle(destination: Path) -> Iterator[Path]:
 
 def seal(folder: Path, manifest: Manifest) -> Bundle:
     """Add the manifest, with each file's hash, to a folder that holds the rest of a bundle."""
-    for name in FILES:
+    files = {}
+    for name in manifest.file_names:
         flush_to_disk(folder / name)
-    files = {name: FileEntry(file_sha256(folder / name), (folder / name).stat().st_size) for name in FILES}
+        files[name] = FileEntry(file_sha256(folder / name), (folder / name).stat().st_size)
     write_json(folder / MANIFEST, msgspec.structs.replace(manifest, files=files))
     return Bundle(folder)
 
 
 def copy_bundle(source: Bundle, folder: Path, manifest: Manifest) -> Bundle:
     """The same files under another manifest. They are verified first, or new hashes would vouch for damage."""
-    for name in FILES:
+    for name in source.manifest.files:
         shutil.copyfile(source.verified_path(name), folder / name)
     return seal(folder, manifest)
 
@@ -67,7 +68,7 @@ def _check_replaceable(destination: Path) -> None:
     if not destination.is_dir():
         raise WordepthError(f"{destination} is a file; a bundle is a folder, so choose another --out")
     names = {entry.name for entry in destination.iterdir()}
-    if foreign := sorted(names - {MANIFEST, *FILES}):
+    if foreign := sorted(names - {MANIFEST, *FILES, *CPU_FILES}):
         raise WordepthError(f"{destination} holds {foreign[0]}, which is no part of a bundle; choose another --out")
     if names and not (MANIFEST in names and b'"checkpoint_id"' in (destination / MANIFEST).read_bytes()):
         raise WordepthError(f"{destination} is not empty and is not a bundle; choose another --out")

@@ -54,6 +54,11 @@ def scaled_side(side: int, other_side: int, new_other_side: int) -> int:
     return (2 * side * new_other_side + other_side) // (2 * other_side)
 
 
+def centres(count: int, side: int) -> NDArray[np.intp]:
+    """The pixel at the middle of each of `count` equal parts of a side."""
+    return (2 * np.arange(count) + 1) * side // (2 * count)
+
+
 def colour_matrix(encoding: str) -> NDArray[np.float32]:
     if not isinstance(encoding, str) or encoding not in COLOUR_MATRICES:
         raise WordepthError(f"the encoding {encoding!r} is not supported; use one of {', '.join(COLOUR_MATRICES)}")

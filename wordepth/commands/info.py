@@ -4,7 +4,7 @@ import argparse
 import platform
 from pathlib import Path
 
-from wordepth_runtime import DepthEstimator, WordepthError
+from wordepth_runtime import DepthEstimator, Mount, WordepthError
 from wordepth_runtime.backends import BACKENDS, why_unavailable
 from wordepth_runtime.backends.gpu import gpu_name
 from wordepth_runtime.bundle import GRAPHS, Bundle
@@ -54,11 +54,14 @@ def _contents(bundle: Bundle) -> dict[str, str]:
     return {
         "format": str(manifest.format_version),
         "checkpoint": f"{manifest.checkpoint_name} ({manifest.checkpoint_id[:12]})",
-        "precision": manifest.precision,
+        "precision": manifest.precision + (f" for GPUs, {manifest.cpu.precision} for CPUs" if manifest.cpu else ""),
+        "takes": ", ".join(["a caption", "a lens", *["points"] * manifest.takes_points, *["a mount"] * manifest.robot]),
+        "gives": "depth, an error bound and doubts" if manifest.robot else "depth",
         "detail": f"{manifest.detail}: a grid of {manifest.grid}, for frames shaped like {manifest.frame}",
         "depth range": "{:g} to {:g} m".format(*manifest.depth_range),
         "camera": _lens(manifest.camera),
         "training camera": _lens(manifest.training_camera),
+        "mount": _mount(manifest.mount) if manifest.mount else "none stored",
         "scale": f"{manifest.scale:.4g}",
         "stored captions": ", ".join([*map(repr, captions[:_CAPTIONS_SHOWN]), *others]),
     }
@@ -66,6 +69,10 @@ def _contents(bundle: Bundle) -> dict[str, str]:
 
 def _lens(camera: Camera) -> str:
     return f"{camera.field_of_view:.0f} degrees across ({camera.focal:.1f} pixels at {camera.width}x{camera.height})"
+
+
+def _mount(mount: Mount) -> str:
+    return f"{mount.height:.3f} m high, with a pitch of {mount.pitch:.1f} and a roll of {mount.roll:.1f} degrees"
 
 
 def _files(bundle: Bundle) -> dict[str, str]:

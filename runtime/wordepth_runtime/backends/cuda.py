@@ -9,11 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from wordepth_runtime.backends.interface import UnavailableError
+from wordepth_runtime.backends.interface import Array, UnavailableError
 from wordepth_runtime.device_arrays import DeviceArray, Rows
 from wordepth_runtime.errors import WordepthError, install_command
-
-_NAN_BITS = 0x7FC00000
 
 
 def load_driver() -> Any:
@@ -96,10 +94,6 @@ class Stream:
         for theirs, ours in _paired_rows(array, address):
             self._copy_rows(theirs, ours)
 
-    def fill_with_nan(self, array: DeviceArray) -> None:
-        for address, pitch, row_bytes, height in array.pictures:
-            self._call("cuMemsetD2D32Async", address, pitch, _NAN_BITS, row_bytes // 4, height, self._stream)
-
     def synchronize(self) -> None:
         self._call("cuStreamSynchronize", self._stream)
 
@@ -149,10 +143,35 @@ def _paired_rows(array: DeviceArray, address: int) -> Iterator[tuple[Rows, Rows]
         yield rows, rows._replace(address=address + index * rows.row_bytes * rows.height, pitch=rows.row_bytes)
 
 
-def spoil(array: DeviceArray) -> None:
+class Buffers:
+    """Memory by name, which grows as needed. An outgrown buffer stays valid, for a CUDA graph that recorded it."""
+
+    def __init__(self, allocate: Callable[[int], int]) -> None:
+        self._allocate = allocate
+        self._held: dict[str, tuple[int, int]] = {}
+
+    def address(self, name: str, size: int) -> int:
+        address, held = self._held.get(name, (0, -1))
+        if size > held:
+            held = max(size, 2 * held)  # Doubling bounds what the outgrown buffers hold.
+            address, _ = self._held[name] = self._allocate(held), held
+        return address
+
+
+@contextmanager
+def on_host(array: Array, dtype: DTypeLike, *, write_back: bool = False) -> Iterator[NDArray[Any]]:
+    """The array itself, or a copy of a GPU array on which no work is pending."""
+    if not isinstance(array, DeviceArray):
+        yield array
+        return
+    copy = np.empty(array.shape, dtype)
     with closing(Stream()) as stream, stream.current():
-        stream.fill_with_nan(array)
+        stream.gather(copy.ctypes.data, array)  # Addresses are unified, so the driver knows this one for the host's.
         stream.synchronize()
+        yield copy
+        if write_back:
+            stream.scatter(array, copy.ctypes.data)
+            stream.synchronize()
 
 
 def array_at(address: int, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:

@@ -10,8 +10,8 @@ from wordepth_runtime.backends.engine_chain import EngineChain
 from wordepth_runtime.backends.engine_compiler import compile_graph, load_tensorrt, version_of
 from wordepth_runtime.backends.engine_profile import Profile
 from wordepth_runtime.backends.gpu import gpu_name
-from wordepth_runtime.bundle import Bundle, Tensors
-from wordepth_runtime.comparison import depth_difference, latent_difference
+from wordepth_runtime.bundle import Bundle
+from wordepth_runtime.comparison import difference_from_reference, latent_difference
 from wordepth_runtime.errors import WordepthError
 
 # The sampler is judged by the depth that it leads to, so the decoder is proven first.
@@ -25,7 +25,9 @@ def build_engines(bundle: Bundle, profile: Profile | None = None) -> tuple[Engin
     Without a GPU this only proves that the graphs compile: the engines are recorded as unchecked.
     """
     if bundle.manifest.precision == "int8":
-        raise WordepthError("an INT8 bundle runs on the CPU only, so it has no engines; for a GPU, export with --fp16")
+        raise WordepthError(
+            "an INT8 bundle runs on the CPU only, so it has no engines; for a GPU, export without --int8"
+        )
     trt = load_tensorrt()
     cache = EngineCache(bundle, gpu_name(), version_of(trt))
     _, records = _usable(cache, profile)
@@ -48,12 +50,12 @@ def _usable(cache: EngineCache, profile: Profile | None) -> tuple[Profile, dict[
 
 def _build(trt: Any, cache: EngineCache, graph: str, profile: Profile) -> EngineRecord:
     reference, tolerance = cache.bundle.reference(), cache.bundle.manifest.tolerance
-    path, faults = cache.bundle.graph_path(graph), []
+    path, faults = cache.bundle.graph_path(graph, "tensorrt"), []
     for break_fusions in (False, True):
         plan = compile_graph(trt, path, profile.ranges(reference), break_fusions=break_fusions)
         if cache.gpu is None:
             return cache.store(graph, plan, profile, break_fusions, None)
-        difference = _difference(trt, cache, graph, plan, profile, reference)
+        difference = _difference(trt, cache, graph, plan, profile)
         if difference <= tolerance:
             return cache.store(graph, plan, profile, break_fusions, Check(difference, tolerance))
         faults.append(f"{difference:.2%} from the reference" if math.isfinite(difference) else "not finite")
@@ -62,16 +64,14 @@ def _build(trt: Any, cache: EngineCache, graph: str, profile: Profile) -> Engine
     raise WordepthError(
         f"{cache.tensorrt} builds a wrong {graph} engine on the {cache.gpu}: its output is {faults[0]}, and with "
         f"fusions broken {faults[1]}, where {tolerance:.2%} is allowed. Upgrade TensorRT (on a Jetson, JetPack), "
-        'export the bundle without --fp16, or run it with the back end "cuda" or "cpu"'
+        'export the bundle with --fp32, or run it with the back end "cuda" or "cpu"'
     )
 
 
-def _difference(trt: Any, cache: EngineCache, graph: str, plan: bytes, profile: Profile, reference: Tensors) -> float:
+def _difference(trt: Any, cache: EngineCache, graph: str, plan: bytes, profile: Profile) -> float:
     plans = {graph: plan, "decoder": cache.plan("decoder")} if graph == "sampler" else {graph: plan}
-    results = ("mu", "sigma") if graph == "text_vae" else ("depth", "mean_log_depth")
-    with closing(EngineChain(trt, plans, profile.ranges(reference), results)) as chain:
-        outputs = chain.run({name: reference[name] for name in (*chain.host_inputs, "size")})
-    if graph == "text_vae":
-        return latent_difference(outputs, reference)
-    finite = math.isfinite(outputs["mean_log_depth"].item())
-    return depth_difference(outputs["depth"], reference["depth"]) if finite else math.inf
+    cases = cache.bundle.reference_cases()
+    with closing(EngineChain(trt, plans, profile.ranges(cases[0]))) as chain:
+        if graph == "text_vae":
+            return latent_difference(chain.run(cases[0]), cases[0])
+        return difference_from_reference(chain.run, cases, skip=() if graph == "sampler" else ("doubt",))

@@ -65,9 +65,20 @@ def failure(trt: Any, what_failed: str) -> WordepthError:
     return WordepthError(f"{version_of(trt)} {what_failed}: {details}")
 
 
+def started(trt: Any, kind: Any) -> Any:
+    """A `Builder` or a `Runtime`. If CUDA does not start, their constructors raise a bare TypeError."""
+    try:
+        return kind(logger_for(trt))
+    except TypeError as error:
+        raise UnavailableError(
+            f"{failure(trt, 'cannot start')}. PyPI's tensorrt needs driver r580 or later; for an older one, "
+            f"uninstall it and run {install_command('tensorrt-cu12')}"
+        ) from error
+
+
 def compile_graph(trt: Any, graph: Path, ranges: Mapping[str, Range], *, break_fusions: bool = False) -> bytes:
     logger_for(trt).errors.clear()
-    builder = trt.Builder(logger_for(trt))
+    builder = started(trt, trt.Builder)
     # The graph's own types decide the precision: TensorRT 11 has no FP16 flag.
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = trt.OnnxParser(network, logger_for(trt))

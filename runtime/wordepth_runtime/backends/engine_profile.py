@@ -1,12 +1,14 @@
 """The range of shapes that a bundle's engines accept."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import msgspec
 
 from wordepth_runtime.bundle import Bundle, Size, Tensors
 from wordepth_runtime.errors import WordepthError
 from wordepth_runtime.frames import MAX_CHANNELS, check_batch, check_frame_size
+from wordepth_runtime.points import MAX_POINTS
 from wordepth_runtime.tokenizer import MAX_TOKENS
 
 # Takes 1080p in either orientation.
@@ -37,7 +39,8 @@ class Profile(msgspec.Struct, frozen=True):
         floor = Size(width, height) if frame else Size(_DEFAULT_SIDE, _DEFAULT_SIDE)
         return cls(usual, Size(max(usual.width, floor.width), max(usual.height, floor.height)), batch)
 
-    def check(self, batch: int, height: int, width: int, bundle: Bundle) -> None:
+    def check(self, inputs: Mapping[str, Any], bundle: Bundle) -> None:
+        batch, height, width = map(max, inputs["frame"].shape, (1, *inputs["size"].tolist()))
         if batch > self.batch or height > self.largest.height or width > self.largest.width:
             raise WordepthError(
                 f"the engines take batches of up to {self.batch} and frames up to {self.largest}, not {batch} of "
@@ -55,5 +58,6 @@ class Profile(msgspec.Struct, frozen=True):
             "tokens": Range((1, 2), (1, _USUAL_TOKENS), (1, MAX_TOKENS)),
             "frame": Range((1, 1, 1, 1), (self.batch, *usual, 3), (self.batch, *most, MAX_CHANNELS)),
             "colour": Range((2, 3), (4, 3), (MAX_CHANNELS + 1, 3)),
+            "points": Range((1, 1, 3), (self.batch, MAX_POINTS, 3), (self.batch, MAX_POINTS, 3)),
             "size": Range((1, 1), usual, most),
         }

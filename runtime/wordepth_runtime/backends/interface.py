@@ -3,32 +3,33 @@
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
-import numpy as np
 from numpy.typing import NDArray
 
-from wordepth_runtime.bundle import Tensors
+from wordepth_runtime.bundle import Size, Tensors
 from wordepth_runtime.device_arrays import DeviceArray
 from wordepth_runtime.errors import WordepthError
 
-# What the host gives the sampler and the decoder. All else passes between them on the device.
-FRAME_INPUTS = ("frame", "colour", "size", "mu", "sigma", "focal", "scale")
 StageDone = Callable[[str], None]
 Array = NDArray[Any] | DeviceArray
 Arrays = Mapping[str, Array]
 
 
 class UnavailableError(WordepthError):
-    """This machine lacks what a back end needs. `auto` then tries the next one."""
+    """This machine lacks what a back end needs."""
 
 
 class Backend(Protocol):
+    """Each graph takes the tensors that it declares, from the graph before it or else from `inputs`."""
+
     name: str
+    # The frame size that it is tuned for, whose first call costs extra.
+    usual_frame: Size | None
 
     def encode(self, inputs: Tensors) -> Tensors:
-        """Run the text graph, loading it on the first call. Calls come one at a time."""
+        """The text graph's outputs. It loads on the first call, and calls come one at a time."""
 
-    def infer(self, inputs: Arrays, depth: Array, stage_done: StageDone | None) -> NDArray[np.float32]:
-        """Fill `depth`, and return each frame's mean log depth. `stage_done` is told as each stage finishes."""
+    def infer(self, inputs: Arrays, outputs: Arrays, stage_done: StageDone | None = None) -> None:
+        """Run the sampler and the decoder, and fill `outputs`. `stage_done` is told as each stage finishes."""
 
     def close(self) -> None: ...
 

@@ -1,18 +1,17 @@
 """Passes a caller's GPU arrays to ONNX Runtime and back, through contiguous buffers on the device."""
 
-import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from wordepth_runtime.backends.cuda import Stream
+from wordepth_runtime.backends.cuda import Buffers, Stream
 from wordepth_runtime.device_arrays import DeviceArray
 
 
 class Staging:
     def __init__(self) -> None:
         self._stream, self._lock = Stream(), threading.Lock()
-        self._buffers: dict[str, tuple[int, int]] = {}
+        self._buffers = Buffers(self._stream.device_memory)
 
     @contextmanager
     def through(self, inputs: dict[str, DeviceArray], outputs: dict[str, DeviceArray]) -> Iterator[dict[str, int]]:
@@ -33,8 +32,4 @@ class Staging:
             self._stream.close()
 
     def _buffer(self, name: str, array: DeviceArray) -> int:
-        needed = sum(rows.row_bytes * rows.height for rows in array.pictures)
-        if needed > self._buffers.get(name, (0, 0))[1]:
-            size = 2 ** math.ceil(math.log2(needed))  # Doubling bounds what the outgrown buffers hold.
-            self._buffers[name] = self._stream.device_memory(size), size
-        return self._buffers[name][0]
+        return self._buffers.address(name, sum(rows.row_bytes * rows.height for rows in array.pictures))

@@ -2,17 +2,14 @@
 
 import hashlib
 
-import numpy as np
-from numpy.typing import NDArray
-
 from wordepth_runtime.backends.engine_builder import build_engines
 from wordepth_runtime.backends.engine_chain import EngineChain
 from wordepth_runtime.backends.engine_compiler import load_tensorrt
-from wordepth_runtime.backends.interface import FRAME_INPUTS, Array, Arrays, StageDone
-from wordepth_runtime.bundle import Bundle, Tensors
+from wordepth_runtime.backends.interface import Arrays, StageDone
+from wordepth_runtime.bundle import FRAME_GRAPHS, Bundle, Size, Tensors
 from wordepth_runtime.errors import WordepthError
 
-# Frame shapes that keep a CUDA graph. A robot has one for each camera.
+# Shapes that keep a CUDA graph. Each camera has one, and another for its frames with points.
 _CUDA_GRAPHS = 6
 
 
@@ -25,26 +22,19 @@ class TensorRtBackend:
         self._bundle, self._trt = bundle, load_tensorrt()
         self._cache, self._records = build_engines(bundle)
         self._profile = self._records["sampler"].profile
-        reference = bundle.reference()
-        self._ranges = self._profile.ranges(reference)
+        self.usual_frame: Size | None = self._profile.usual
+        self._ranges = self._profile.ranges(bundle.reference())
         self._text: EngineChain | None = None
-        plans = {graph: self._checked_plan(graph) for graph in ("sampler", "decoder")}
-        self._frames = EngineChain(self._trt, plans, self._ranges, ("depth", "mean_log_depth"), _CUDA_GRAPHS)
-        # Capture the camera's CUDA graph now, so that its first frame is as quick as the rest.
-        size = self._profile.usual.height, self._profile.usual.width
-        blank: Tensors = {"frame": np.zeros((1, *size, 3), np.uint8), "size": np.array(size, np.int32)}
-        self._frames.run({name: reference[name] for name in FRAME_INPUTS} | blank)
+        plans = {graph: self._checked_plan(graph) for graph in FRAME_GRAPHS}
+        self._frames = EngineChain(self._trt, plans, self._ranges, _CUDA_GRAPHS)
 
     def encode(self, inputs: Tensors) -> Tensors:
-        if self._text is None:
-            plans = {"text_vae": self._checked_plan("text_vae")}
-            self._text = EngineChain(self._trt, plans, self._ranges, ("mu", "sigma"))
+        self._text = self._text or EngineChain(self._trt, {"text_vae": self._checked_plan("text_vae")}, self._ranges)
         return self._text.run(inputs)
 
-    def infer(self, inputs: Arrays, depth: Array, stage_done: StageDone | None) -> NDArray[np.float32]:
-        batch, height, width = map(max, inputs["frame"].shape, depth.shape)
-        self._profile.check(batch, height, width, self._bundle)
-        return self._frames.run(inputs, {"depth": depth}, stage_done)["mean_log_depth"]
+    def infer(self, inputs: Arrays, outputs: Arrays, stage_done: StageDone | None = None) -> None:
+        self._profile.check(inputs, self._bundle)
+        self._frames.run(inputs, outputs, stage_done)
 
     def close(self) -> None:
         self._frames.close()
