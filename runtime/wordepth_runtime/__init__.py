@@ -11,6 +11,7 @@ from wordepth_runtime.frames import frame_from_buffer
 from wordepth_runtime.latents import Latent
 from wordepth_runtime.measurement import Measurement
 from wordepth_runtime.mount import Mount
+from wordepth_runtime.scans import Scan
 
 __all__ = [
     "DepthEstimator",
@@ -20,6 +21,7 @@ __all__ = [
     "Measurement",
     "Mount",
     "PointCloud",
+    "Scan",
     "WordepthError",
     "frame_from_buffer",
     "is_blank",

@@ -130,7 +130,8 @@ class Job:
         if any(points is not None for points in given):
             self._manifest.check_takes_points()
         usable = [
-            usable_points(points, camera, width, height) for points, camera in zip(given, self._cameras, strict=True)
+            usable_points(points, camera, width, height, distortion)
+            for points, camera, distortion in zip(given, self._cameras, self._distortions, strict=True)
         ]
         rows = max(map(len, usable))
         return points_input(usable, MAX_POINTS if few_shapes and any(map(np.any, usable)) else rows)
