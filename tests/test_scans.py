@@ -7,9 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wordepth_runtime import Distortion, Intrinsics, WordepthError
+from wordepth_runtime import Distortion, Intrinsics, Measurement, Mount, WordepthError
 from wordepth_runtime.distortion import pixel_rays
-from wordepth_runtime.mount import Mount
 from wordepth_runtime.scans import scan
 
 LENS, LOW = Intrinsics(260, 260, 159.5, 119.5), Mount.from_angles(0.3, pitch=10)
@@ -64,7 +63,7 @@ def test_bad_input_names_its_cause(make, cause):
 def test_a_box_on_the_left_is_found_there_from_any_mount(height, pitch, roll, distorted):
     distortion = Distortion("plumb_bob", [-0.15, 0, 0, 0, 0]) if distorted else None
     depth = view(height, pitch, roll, [(2, 0.2, 0.7, 0, 0.4)], distortion)
-    result = scan(depth, None, LENS, Mount.from_angles(height, pitch, roll), distortion=distortion)
+    result = Measurement(depth, depth * np.inf, None, LENS, Mount.from_angles(height, pitch, roll), distortion).scan()
     hits = np.isfinite(result.ranges)
     assert np.degrees(result.angles[hits][[0, -1]]) == pytest.approx([5.7, 19.3], abs=1)
     np.testing.assert_allclose(result.ranges[hits], 2 / np.cos(result.angles[hits]), rtol=0.005)
@@ -75,7 +74,9 @@ def test_only_what_lies_between_the_heights_counts():
     depth = view(pitch=0, panels=[(1, -9, 9, 0, 0.08), (2, -9, 9, 1.05, 1.2), (3, -9, 9, 0, 2)])
     level = Mount(0.3, (0, -1, 0))
     for heights, metres in [({}, 3), ({"min_height": 0.05}, 1), ({"max_height": 1.5}, 2)]:
-        assert towards(scan(depth, None, LENS, level, **heights), 0) == pytest.approx(metres, rel=1e-3)
+        assert towards(Measurement(depth, depth * np.inf, None, LENS, level).scan(**heights), 0) == pytest.approx(
+            metres, rel=1e-3
+        )
 
 
 @pytest.mark.parametrize("part", [np.s_[:], np.s_[:, 140:180], np.s_[:130], np.s_[60:100], np.s_[70:]])
@@ -113,4 +114,7 @@ def test_the_veil_is_no_obstacle():
     error = np.full_like(depth, 0.1)
     error[:, 155:170] = 0.5
     assert towards(scan(depth, None, LENS, LOW), -1) < 2.5
-    assert towards(scan(depth, error, LENS, LOW), -1) > 3.9
+    result = Measurement(depth, error, None, LENS, LOW)
+    assert towards(result.scan(), -1) > 3.9
+    _, y, z = result.cloud().points.T
+    assert np.unique(z[y < 0].round()).tolist() == [1, 4]

@@ -1,6 +1,6 @@
 """Depth to points in the camera's optical frame: x right, y down and z forward, in metres."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -45,8 +45,8 @@ def point_cloud(
 
     With `error`, the veil that hangs between an edge and what lies behind it is left out.
     """
-    points, colours = zip(
-        *cloud_bands(
+    return joined(
+        cloud_bands(
             depth,
             intrinsics,
             depth_range,
@@ -55,10 +55,13 @@ def point_cloud(
             frame=frame,
             encoding=encoding,
             stride=stride,
-        ),
-        strict=True,
+        )
     )
-    return PointCloud(np.concatenate(points), None if frame is None else np.concatenate(colours))
+
+
+def joined(bands: Iterable[PointCloud]) -> PointCloud:
+    points, colours = zip(*bands, strict=True)
+    return PointCloud(np.concatenate(points), None if colours[0] is None else np.concatenate(colours))
 
 
 def cloud_bands(

@@ -1,15 +1,17 @@
 """What the estimator makes of one frame."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wordepth_runtime.camera import Intrinsics
-from wordepth_runtime.clouds import PointCloud, point_cloud
+from wordepth_runtime.clouds import PointCloud, cloud_bands, joined
 from wordepth_runtime.distortion import Distortion
+from wordepth_runtime.frames import Frame
 from wordepth_runtime.mount import Mount
+from wordepth_runtime.scans import MAX_HEIGHT, MIN_HEIGHT, Scan, scan
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +27,32 @@ class Measurement:
     mount: Mount | None = None
     distortion: Distortion | None = None
 
-    def cloud(self, **options: Any) -> PointCloud:
-        """A point for each reading. It takes `point_cloud`'s `frame` and `encoding` for colours, and its `stride`."""
-        return point_cloud(self.depth, self.intrinsics, (0, np.inf), distortion=self.distortion, **options)
+    def cloud(self, *, frame: Frame | None = None, encoding: str = "rgb8", stride: int = 1) -> PointCloud:
+        """A point for each reading but the veil behind edges, with its colour if `frame` is given."""
+        return joined(self.cloud_bands(frame=frame, encoding=encoding, stride=stride))
+
+    def cloud_bands(
+        self, *, frame: Frame | None = None, encoding: str = "rgb8", stride: int = 1
+    ) -> Iterator[PointCloud]:
+        """The cloud a few rows at a time, in bounded memory."""
+        return cloud_bands(
+            self.depth,
+            self.intrinsics,
+            error=self.error,
+            distortion=self.distortion,
+            frame=frame,
+            encoding=encoding,
+            stride=stride,
+        )
+
+    def scan(self, min_height: float = MIN_HEIGHT, max_height: float = MAX_HEIGHT) -> Scan:
+        """The nearest obstacle between these heights above the floor, in each direction. It needs a mount."""
+        return scan(
+            self.depth,
+            self.error,
+            self.intrinsics,
+            self.mount,
+            distortion=self.distortion,
+            min_height=min_height,
+            max_height=max_height,
+        )

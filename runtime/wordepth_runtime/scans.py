@@ -13,6 +13,7 @@ from wordepth_runtime.distortion import Distortion
 from wordepth_runtime.errors import WordepthError
 from wordepth_runtime.mount import Mount
 
+MIN_HEIGHT, MAX_HEIGHT = 0.1, 1.0
 _ANGLE_INCREMENT = math.radians(1)
 # Whether a direction was seen to be clear is judged within this many metres.
 _WATCHED_RANGE = 5.0
@@ -56,8 +57,8 @@ def scan(
     mount: Mount | None,
     *,
     distortion: Distortion | None = None,
-    min_height: float = 0.1,
-    max_height: float = 1.0,
+    min_height: float = MIN_HEIGHT,
+    max_height: float = MAX_HEIGHT,
 ) -> Scan:
     """The nearest reading between two heights above the floor, for each degree that the camera looks along."""
     if not isinstance(mount, Mount):
