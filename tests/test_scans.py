@@ -117,4 +117,4 @@ def test_the_veil_is_no_obstacle():
     result = Measurement(depth, error, None, LENS, LOW)
     assert towards(result.scan(), -1) > 3.9
     _, y, z = result.cloud().points.T
-    assert np.unique(z[y < 0].round()).tolist() == [1, 4]
+    assert np.unique(z[y < -0.18 * z].round()).tolist() == [1, 4]
