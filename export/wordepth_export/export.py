@@ -157,12 +157,12 @@ class _GraphWriter:
         for graph, name in names.items():
             model = onnx.load(self.traced / f"{graph}.onnx")
             if graph == "sampler" and (second_pair or precision == "int8"):
-                resize_before_transposing(model.graph)
+                model = resize_before_transposing(model)
             if precision == "fp16":
                 peaks.append(check_fp16_range(graph, model, probes))
                 to_fp16(graph, model)
             elif precision == "int8" and graph in FRAME_GRAPHS:
-                to_int8(model)
+                model = to_int8(model)
             onnx.save(model, self.folder / name)
         # INT8's error varies with the frame, so one is not enough to measure it.
         others = other_cases(self.original, self.cases[0]) if precision == "int8" else []
@@ -182,4 +182,4 @@ def _check_usable(plain: Tensors) -> None:
 def _latents(model: WorDepth, captions: Sequence[str]) -> dict[str, StoredLatent]:
     features = TextTower(model.config.text).features(map(clean_caption, captions))
     prior = model.text_vae(torch.stack(list(features.values())))
-    return dict(zip(features, map(StoredLatent, prior.mu.tolist(), prior.sigma.tolist()), strict=True))
+    return dict(zip(features, map(StoredLatent, prior.mu.tolist(), prior.sigma.tolist(), strict=True), strict=True))

@@ -1,9 +1,14 @@
 """Changes to the ONNX graph that torch cannot express, and that leave its result alone."""
 
+from typing import Any
+
 import numpy as np
 import onnx
+import onnx_ir as ir
 from onnx import TensorProto, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
+from onnx_ir.passes import common as passes
+from onnxscript.rewriter.pattern import RewriteRule
 
 from wordepth.config import Grid
 
@@ -37,7 +42,12 @@ def replace_nodes(graph: onnx.GraphProto, nodes: list[onnx.NodeProto]) -> None:
 
 def state_the_grid(graph: onnx.GraphProto, grid: Grid) -> None:
     """Padding always gives the grid's size, but a compiler only knows so, and tunes for it, if a Reshape says it."""
-    index, pad = next((index, node) for index, node in enumerate(graph.node) if node.op_type == "Pad")
+    constants = {tensor.name for tensor in graph.initializer}
+    [(index, pad)] = (
+        (index, node)
+        for index, node in enumerate(graph.node)
+        if node.op_type == "Pad" and node.input[1] not in constants
+    )
     padded, pad.output[0] = pad.output[0], "padded_frame"
     graph.initializer.append(helper.make_tensor("grid_shape", TensorProto.INT64, [4], [-1, 3, *grid]))
     graph.node.insert(index + 1, helper.make_node("Reshape", ["padded_frame", "grid_shape"], [padded]))
@@ -53,28 +63,28 @@ def cast_the_frame_first(graph: onnx.GraphProto) -> None:
     replace_nodes(graph, [cast, *others])
 
 
-def resize_before_transposing(graph: onnx.GraphProto) -> None:
-    """Shrink the frame while its channels are last, so that the whole frame is never transposed."""
-    reader = {name: node for node in graph.node if node.op_type != "Shape" for name in node.input}
-    transpose = reader[reader["frame"].output[0]]
-    resize = reader[transpose.output[0]]
-    if (transpose.op_type, resize.op_type) != ("Transpose", "Resize"):
-        return
-    pixels, transposed, sizes, resized = transpose.input[0], transpose.output[0], resize.input[3], resize.output[0]
-    graph.initializer.append(helper.make_tensor("channels_last", TensorProto.INT64, [4], [0, 2, 3, 1]))
+def resize_before_transposing(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Shrink the frame while its channels are last, so that the whole frame is never transposed.
 
-    nodes = []
-    for node in graph.node:
-        if node.op_type == "Shape" and node.input[0] == transposed:
-            bounds = {"start": 0, "end": 4} | {attribute.name: attribute.i for attribute in node.attribute}
-            axes, shape = [0, 3, 1, 2][bounds["start"] : bounds["end"]], node.output[0]
-            graph.initializer.append(helper.make_tensor(f"{shape}_axes", TensorProto.INT64, [len(axes)], axes))
-            nodes.append(helper.make_node("Shape", [pixels], [f"{shape}_whole"]))
-            nodes.append(helper.make_node("Gather", [f"{shape}_whole", f"{shape}_axes"], [shape]))
-        elif node.output[0] == resized:
-            nodes.append(helper.make_node("Gather", [sizes, "channels_last"], [f"{sizes}_last"]))
-            node.input[0], node.input[3], node.output[0] = pixels, f"{sizes}_last", f"{resized}_last"
-            nodes += [node, helper.make_node("Transpose", node.output, [resized], perm=[0, 3, 1, 2])]
-        elif node.output[0] != transposed:
-            nodes.append(node)
-    replace_nodes(graph, nodes)
+    This is for CPUs only: ONNX Runtime's CUDA kernel scales the last two axes, whichever were asked for.
+    """
+
+    def channels_first(op: Any, pixels: Any, size: Any) -> Any:
+        planes = op.Transpose(pixels, perm=[0, 3, 1, 2])
+        return op.Resize(planes, None, None, op.Concat(op.Shape(planes), size), _outputs=["resized"])
+
+    def channels_last(op: Any, pixels: Any, size: Any, resized: Any) -> Any:
+        resized = op.Resize(pixels, None, None, size, axes=[1, 2], **resized.producer().attributes)
+        return op.Transpose(resized, perm=[0, 3, 1, 2])
+
+    return with_rules(model, RewriteRule(channels_first, channels_last))
+
+
+def with_rules(model: onnx.ModelProto, *rules: RewriteRule) -> onnx.ModelProto:
+    """Apply each to the whole graph in turn. tests/test_export.py fails if one no longer finds what it looks for."""
+    rewritten = ir.from_proto(model)
+    for rule in rules:
+        rule.apply_to_model(rewritten)
+        passes.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(rewritten)
+    passes.RemoveUnusedNodesPass()(rewritten)
+    return ir.to_proto(rewritten)

@@ -21,6 +21,7 @@ op: Any = opset18
 _VARIABLE_AXES = {
     "tokens": {1: "tokens"},
     "frame": {0: "batch", 1: "rows", 2: "columns", 3: "channels"},
+    "points": {0: "batch", 1: "points"},
     "colour": {0: "colour_rows"},
     "size": {0: "height", 1: "width"},
 }

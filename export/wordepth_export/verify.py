@@ -15,7 +15,7 @@ from wordepth_runtime.comparison import differences, latent_difference
 from wordepth_runtime.errors import WordepthError
 
 MAX_DIFFERENCE: dict[Precision, float] = {"fp32": 1e-4, "fp16": 5e-3, "int8": 0.02}
-# What a device may add to export's own difference: real FP16 rounding, TF32 in an FP32 engine, or another
+# What a device may add to export's own difference: real FP16 rounding, a GPU's other order of sums, or another
 # CPU's last bits tipping INT8's rounding.
 DEVICE_TOLERANCE: dict[Precision, float] = {"fp32": 0.003, "fp16": 0.01, "int8": 0.04}
 # The probes are a handful of frames, so leave room for those that a robot will see.

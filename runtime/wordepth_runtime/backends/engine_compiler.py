@@ -93,6 +93,7 @@ def compile_graph(trt: Any, graph: Path, ranges: Mapping[str, Range], *, break_f
         elif tensor.name in ranges:
             profile.set_shape(tensor.name, *ranges[tensor.name])
     config.add_optimization_profile(profile)
+    config.clear_flag(trt.BuilderFlag.TF32)  # Its ten bits are too few for the fit to points.
     if hasattr(trt.BuilderFlag, "REQUIRE_USER_ALLOCATION"):  # TensorRT for RTX needs it for CUDA graphs.
         config.set_flag(trt.BuilderFlag.REQUIRE_USER_ALLOCATION)
     with tqdm(desc=f"Compiling {graph.stem}", bar_format="{desc} [{elapsed}{postfix}]", miniters=0) as bar:

@@ -17,6 +17,8 @@ from wordepth_runtime.device_arrays import DeviceArray
 from wordepth_runtime.errors import WordepthError, explained, install_command
 
 _PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
+# TF32's ten bits are too few for the fit to points.
+_OPTIONS = {"cpu": {}, "cuda": {"use_tf32": "0"}}
 _LOG_FATAL_ONLY = 4
 # ONNX Runtime's wheels report their use to Microsoft unless this is set before they are imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -52,7 +54,7 @@ def open_session(graph: Path, device: str, threads: int | None) -> Any:
     # On a CPU, this fusion takes several times as long as the two operators that it replaces.
     options.add_session_config_entry("optimization.disable_specified_optimizers", "SkipLayerNormFusion")
     with explained(f"ONNX Runtime cannot load {graph}", Exception):
-        session = onnxruntime.InferenceSession(graph, options, providers=[_PROVIDERS[device]])
+        session = onnxruntime.InferenceSession(graph, options, providers=[(_PROVIDERS[device], _OPTIONS[device])])
     # Left alone, it falls back to the CPU without a word, both now and in a later run.
     session.disable_fallback()
     if _PROVIDERS[device] not in session.get_providers():
