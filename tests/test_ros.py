@@ -1,39 +1,27 @@
-"""Runs the ROS package's own tests, with real rclpy in an environment that is made once under build/."""
+"""Runs the ROS package's own tests with real rclpy, on Humble's Python."""
 
-import os
 import platform
-import site
-import subprocess
 import sys
-import sysconfig
-import venv
-from pathlib import Path
 
 import pytest
+from PIL import Image
 
-ROOT = Path(__file__).parents[1]
+from environments import ROOT, robot_environment, run
+from helpers import TINY_VIT_BUNDLE
+
 PACKAGE = ROOT / "runtime" / "ros2"
 
 
-def run(*command, **environment):
-    result = subprocess.run(command, env=os.environ | environment, cwd=ROOT, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
-
-
-def ros_python():
-    """It sees this environment's packages too, so that only ROS has to be installed."""
-    folder = ROOT / "build" / "ros-venv"
-    venv.create(folder, symlinks=True)
-    packages = Path(sysconfig.get_path("purelib", vars={"base": str(folder)}))
-    (packages / "outer.pth").write_text("\n".join([*site.getsitepackages(), str(ROOT / "runtime"), str(PACKAGE), ""]))
-    run(folder / "bin" / "python", "-m", "pip", "install", "--no-compile", "-r", PACKAGE / "test" / "requirements.txt")
-    return folder / "bin" / "python"
-
-
 @pytest.mark.skipif((sys.platform, platform.machine()) != ("linux", "x86_64"), reason="ROS's wheels are for Linux x86")
-def test_the_node(bundle, tmp_path):
+def test_the_node(bundle, photo, tmp_path):
+    python = robot_environment("ros", "-r", PACKAGE / "test" / "requirements.txt") / "python"
+    Image.fromarray(photo[:480:2, :640:2]).save(tmp_path / "photo.png")
+    inputs = {
+        "WORDEPTH_BUNDLE": bundle,
+        "WORDEPTH_OLD_BUNDLE": TINY_VIT_BUNDLE,
+        "WORDEPTH_PHOTO": tmp_path / "photo.png",
+    }
     options = "--basetemp", tmp_path / "ros", "-p", "no:cacheprovider", "--tb=short"
-    report = run(ros_python(), "-m", "pytest", PACKAGE / "test", *options, WORDEPTH_BUNDLE=str(bundle))
+    report = run(python, "-m", "pytest", PACKAGE / "test", *options, PYTHONPATH=PACKAGE, **inputs)
     assert " passed" in report
-    assert "skipped" not in report
+    assert " skipped" not in report

@@ -10,7 +10,7 @@ setup(
         ("share/ament_index/resource_index/packages", [f"resource/{PACKAGE}"]),
         (f"share/{PACKAGE}", ["package.xml"]),
         (f"share/{PACKAGE}/launch", ["launch/depth.launch.xml"]),
-        (f"share/{PACKAGE}/config", ["config/depth.yaml"]),
+        (f"share/{PACKAGE}/config", ["config/depth.yaml", "config/nav2_costmap.yaml"]),
     ],
     entry_points={"console_scripts": [f"depth_node = {PACKAGE}.node:main"]},
 )

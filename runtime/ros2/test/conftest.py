@@ -9,17 +9,20 @@ import uuid
 from collections import defaultdict
 from pathlib import Path
 
+import numpy as np
+import PIL.Image
 import psutil
 import pytest
 import rclpy
-import skimage.data
+from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.qos import qos_profile_sensor_data
-from sensor_msgs.msg import CameraInfo, CompressedImage, Image, PointCloud2
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image, LaserScan, PointCloud2
 from std_msgs.msg import String
 
 from wordepth_runtime import DepthEstimator
 
 PATIENCE_SECONDS = 60
+OUTPUTS = {"image": Image, "camera_info": CameraInfo, "points": PointCloud2, "scan": LaserScan, "error": Image}
 
 
 class Rig:
@@ -39,6 +42,8 @@ class Rig:
                 (Image, f"camera/{image}", qos_profile_sensor_data),
                 (CompressedImage, f"camera/{image}/compressed", qos_profile_sensor_data),
                 (CameraInfo, "camera/camera_info", qos_profile_sensor_data),
+                (LaserScan, "lidar", qos_profile_sensor_data),
+                (PointCloud2, "tof", qos_profile_sensor_data),
                 (String, "caption", 1),
             ]
         }
@@ -48,20 +53,35 @@ class Rig:
     def log(self):
         return self._log.read_text()
 
-    def listen(self, kind):
-        topic = {Image: "image", CameraInfo: "camera_info", PointCloud2: "points"}[kind]
+    def listen(self, *topics):
+        def keeper(topic):
+            return lambda message: self.heard[topic].update({message.header.stamp.sec: message})
 
-        def keep(message):
-            self.heard[kind][message.header.stamp.sec] = message
+        for topic in topics:
+            self.probe.create_subscription(OUTPUTS[topic], f"{self._namespace}/depth/{topic}", keeper(topic), 100)
 
-        self.probe.create_subscription(kind, f"{self._namespace}/depth/{topic}", keep, 100)
+    def diagnosis(self, wanted, *messages):
+        """The first status that is `wanted`, as its level, its message and its values."""
+        found = []
+
+        def keep(report):
+            for status in report.status:
+                fields = {"level": status.level, "message": status.message} | {v.key: v.value for v in status.values}
+                if status.name == f"{self._namespace}/wordepth" and wanted(fields):
+                    found.append(fields)
+
+        subscription = self.probe.create_subscription(DiagnosticArray, "/diagnostics", keep, 100)
+        self.until(lambda: found, *messages)
+        self.probe.destroy_subscription(subscription)
+        return found[0]
 
     def send(self, message):
-        """A message with a header gets the next stamp, which is returned."""
+        """A message with a header gets the next stamp, a second after the last, which is returned."""
         if hasattr(message, "header"):
             self._stamp += 1
             message.header.stamp.sec, message.header.stamp.nanosec = self._stamp, 123456789
-            message.header.frame_id = "info_frame" if isinstance(message, CameraInfo) else "front_optical"
+            default = "info_frame" if isinstance(message, CameraInfo) else "front_optical"
+            message.header.frame_id = message.header.frame_id or default
         self._publishers[type(message)].publish(message)
         return self._stamp
 
@@ -78,14 +98,14 @@ class Rig:
                 rclpy.spin_once(self.probe, timeout_sec=0.01)
         return result
 
-    def answer(self, *messages, kinds=(Image, CameraInfo)):
+    def answer(self, *messages, topics=("image", "camera_info")):
         """What the node publishes for one of these frames."""
         earlier = self._stamp
 
         def complete():
-            stamps = [stamp for stamp in self.heard[Image] if stamp > earlier]
-            stamps = [stamp for stamp in stamps if all(stamp in self.heard[kind] for kind in kinds)]
-            return stamps and [self.heard[kind][stamps[-1]] for kind in kinds]
+            stamps = [stamp for stamp in self.heard["image"] if stamp > earlier]
+            stamps = [stamp for stamp in stamps if all(stamp in self.heard[topic] for topic in topics)]
+            return stamps and [self.heard[topic][stamps[-1]] for topic in topics]
 
         return self.until(complete, *messages)
 
@@ -137,7 +157,7 @@ def estimator(bundle):
 
 @pytest.fixture(scope="session")
 def photo():
-    return skimage.data.stereo_motorcycle()[0][:480:2, :640:2].copy()
+    return np.asarray(PIL.Image.open(os.environ["WORDEPTH_PHOTO"]))
 
 
 @pytest.fixture(scope="session")
@@ -147,8 +167,7 @@ def launch(probe, bundle, tmp_path_factory):
     def start(image="image_raw", **parameters):
         log = tmp_path_factory.mktemp("node") / "log.txt"
         rigs.append(Rig(probe, log, image, {"bundle": bundle, "backend": "cpu", **parameters}))
-        rigs[-1].listen(Image)
-        rigs[-1].listen(CameraInfo)
+        rigs[-1].listen("image", "camera_info")
         return rigs[-1]
 
     yield start

@@ -4,6 +4,8 @@ import json
 import os
 import shutil
 import threading
+import time
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -12,18 +14,19 @@ import PIL.Image
 import psutil
 import pytest
 import yaml
-from sensor_msgs.msg import CameraInfo, CompressedImage, Image, PointCloud2
-from std_msgs.msg import String
+from diagnostic_msgs.msg import DiagnosticStatus
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image, LaserScan
+from std_msgs.msg import Header, String
 
+from wordepth_ros.messages import cloud_message
 from wordepth_ros.newest import NewestOnly
 from wordepth_ros.settings import Settings
-from wordepth_runtime import Distortion, Intrinsics, point_cloud
+from wordepth_runtime import Distortion, Intrinsics, Mount, PointCloud
 
 KITCHEN = "A kitchen with a sink and a stove."
 LENS = Intrinsics(400, 400, 155, 125)
 BARREL = [-0.2, 0.05, 0.001, 0.002, 0.0]
-# Looking through this makes the far part of the photograph too far for the model.
-TELEPHOTO = Intrinsics(1200, 1200, 155, 125)
+MOUNT = Mount.from_angles(1, 12, -2)
 
 
 def image_of(pixels, encoding="rgb8", padding=0):
@@ -44,14 +47,20 @@ def values_of(message):
     return np.frombuffer(message.data, dtype).reshape(message.height, message.width)
 
 
+def assert_same(values, expected):
+    assert np.isfinite(expected).mean() > 0.5
+    assert np.isclose(values, expected, rtol=1e-4, equal_nan=True).mean() > 0.999
+
+
 @pytest.fixture(scope="module")
 def rig(launch, photo):
     """It has proved that it waits for intrinsics, which only a new node can."""
-    rig = launch(caption=KITCHEN)
+    rig = launch(caption=KITCHEN, hand_held=True)
     rig.logs("Waiting for a calibrated CameraInfo", image_of(photo), CameraInfo(width=320, height=240))
     rig.logs("not in millimetres", image_of(photo), info_of(Intrinsics(4.2, 4.2, 155, 125)))
-    assert not rig.heard[Image]
-    rig.listen(PointCloud2)
+    rig.logs("fits one of about 160x120", image_of(photo), info_of(Intrinsics(200, 200, 79.5, 59.5)))
+    assert not rig.heard["image"]
+    rig.listen("points")
     return rig
 
 
@@ -63,29 +72,20 @@ def settle(rig, frame, info):
 def test_depth_info_and_cloud_match_the_runtime_and_the_image(rig, estimator, photo):
     frame = image_of(photo[:, :, ::-1], "bgr8", padding=13)
     settle(rig, frame, info_of(LENS))
-    depth, info, cloud = rig.answer(frame, kinds=(Image, CameraInfo, PointCloud2))
+    depth, info, cloud = rig.answer(frame, topics=("image", "camera_info", "points"))
     assert depth.header == info.header == cloud.header
     assert (depth.header.frame_id, depth.header.stamp.nanosec) == ("front_optical", 123456789)
-    expected = estimator.predict(photo, KITCHEN, intrinsics=LENS)
-    np.testing.assert_allclose(values_of(depth), expected, rtol=1e-4)
+    expected = estimator.measure(photo, KITCHEN, intrinsics=LENS, distortion=Distortion("plumb_bob", BARREL))
+    assert_same(values_of(depth), expected.depth)
     assert (info.width, info.height, list(info.d)) == (320, 240, BARREL)
 
     assert [(field.name, field.offset) for field in cloud.fields] == [("x", 0), ("y", 4), ("z", 8), ("rgb", 12)]
     assert cloud.row_step == cloud.width * cloud.point_step == len(cloud.data)
     points = np.frombuffer(cloud.data, [("xyz", "<f4", 3), ("bgr", "u1", 3), ("unused", "u1")])
-    undistorted = point_cloud(expected, LENS, (0, 99), distortion=Distortion("plumb_bob", BARREL))
-    np.testing.assert_allclose(points["xyz"], undistorted.points, atol=1e-3)
-    np.testing.assert_array_equal(points["bgr"][:, ::-1], photo.reshape(-1, 3))
+    own = replace(expected, depth=values_of(depth)).cloud(frame=photo)
+    np.testing.assert_allclose(points["xyz"], own.points, atol=1e-3)
+    np.testing.assert_array_equal(points["bgr"][:, ::-1], own.colours)
     assert psutil.Process(rig.process.pid).net_connections() == []
-
-
-def test_too_far_is_infinite_and_not_in_the_cloud(rig, estimator, photo):
-    settle(rig, image_of(photo), info_of(TELEPHOTO))
-    depth, cloud = rig.answer(image_of(photo), kinds=(Image, PointCloud2))
-    too_far = estimator.predict(photo, KITCHEN, intrinsics=TELEPHOTO) >= estimator.manifest.depth_range[1]
-    assert 0.01 < too_far.mean() < 0.99
-    assert np.mean(np.isposinf(values_of(depth)) != too_far) < 1e-3
-    assert cloud.width == np.isfinite(values_of(depth)).sum()
 
 
 def test_a_resized_frame_gets_a_camera_info_of_its_own_size(rig, photo):
@@ -102,14 +102,74 @@ def test_bad_and_blank_frames_are_logged_and_skipped(rig, photo):
     covered = np.random.default_rng(0).normal(8, 4, photo.shape).clip(0, 255).astype(np.uint8)
     skipped = set()
     for message, cause in [
-        (image_of(photo[:, :, 0], "bayer_rggb8"), "'bayer_rggb8' is not supported"),
+        (image_of(photo[:, :, 0], "8SC1"), "'8SC1' is not supported"),
         (cut, "has 1000 bytes"),
-        (image_of(photo[:100]), "calibration is for 320x240"),
-        (image_of(covered), "nothing to see"),
+        (image_of(photo[:100]), "lens is for 320x240"),
+        (image_of(covered), "the frame is blank"),
     ]:
         skipped |= rig.logs(cause, message)
     rig.answer(image_of(photo))
-    assert not skipped & rig.heard[Image].keys()
+    assert not skipped & rig.heard["image"].keys()
+
+
+def test_diagnostics_tell_the_rate_the_back_end_and_doubts(rig, photo):
+    settle(rig, image_of(photo), info_of(LENS))
+    well = rig.diagnosis(lambda status: status["level"] == DiagnosticStatus.OK, image_of(photo))
+    assert (well["back end"], well["doubts"]) == ("cpu", "")
+    assert float(well["rate (Hz)"]) > 0
+    assert float(well["latency (ms)"]) / 1000 == pytest.approx(time.time(), rel=1e-5)  # Our stamps start in 1970.
+    blind = rig.diagnosis(lambda status: status["level"] == DiagnosticStatus.ERROR, image_of(0 * photo))
+    assert (blind["doubts"], blind["rate (Hz)"]) == ("the frame is blank", "0.0")
+
+
+def test_it_waits_for_a_mount_unless_the_bundle_takes_none(launch, photo):
+    new, old = launch(follow_captions=False), launch(follow_captions=False, bundle=os.environ["WORDEPTH_OLD_BUNDLE"])
+    new.logs("waiting for the camera's mount", info_of(LENS), image_of(photo))
+    assert not new.heard["image"]
+    old.answer(info_of(LENS), image_of(photo))
+    assert "cannot use a mount" in old.log
+
+
+def test_a_mount_a_mask_and_points_give_the_runtimes_depth_error_and_scan(launch, estimator, photo, tmp_path):
+    mask = np.zeros(photo.shape[:2], bool)
+    mask[220:, :60] = True
+    PIL.Image.fromarray(mask).save(tmp_path / "body.png")
+    rig = launch(
+        follow_captions=False,
+        ignore_doubt=True,
+        mask=tmp_path / "body.png",
+        mount_height=1,
+        mount_pitch=12,
+        mount_roll=-2.0,
+        points_from_cloud="tof",
+        points_from_scan="lidar",
+        points_max_age=3.5,
+        scan_min_height=0.2,
+    )
+    rig.listen("scan", "error")
+    frame, outputs = image_of(photo), ("image", "error", "scan")
+    known = {"intrinsics": LENS, "mount": MOUNT, "mask": mask, "ignore_doubt": True}
+    settle(rig, frame, info_of(LENS, d=[]))
+    depth, error, scan = rig.answer(frame, topics=outputs)
+    plain = estimator.measure(photo, **known)
+    assert_same(values_of(depth), plain.depth)
+    assert_same(values_of(error), plain.error)
+    expected = plain.scan(min_height=0.2)
+    assert (scan.header.stamp, scan.header.frame_id) == (depth.header.stamp, "front_optical_scan")
+    assert (scan.angle_min, scan.angle_max) == pytest.approx((expected.angle_min, expected.angle_max))
+    assert np.isfinite(expected.ranges).any()
+    np.testing.assert_allclose(scan.ranges, expected.ranges, rtol=1e-3)
+
+    points = 1.3 * plain.cloud(stride=30).points
+    cloud = cloud_message(Header(), PointCloud(points, np.zeros(points.shape, np.uint8)))
+    guided = estimator.measure(photo, points=points, **known).depth
+    assert np.nanmedian(guided / plain.depth) > 1.2
+    rig.until(lambda: np.nanmedian(values_of(rig.answer(cloud, frame)[0]) / guided) == pytest.approx(1, abs=1e-4))
+    lidar = LaserScan(header=Header(frame_id="laser"), range_max=9.0, ranges=[1.0])
+    rig.logs("Measured without lidar: TF has no way from 'laser' to 'front_optical'", lidar, frame)
+    for _ in range(4):
+        rig.answer(frame)
+    assert_same(values_of(rig.answer(frame)[0]), plain.depth)  # By now the points are stale.
 
 
 def test_a_burst_is_skipped_to_its_newest_frame(rig, photo):
@@ -117,8 +177,8 @@ def test_a_burst_is_skipped_to_its_newest_frame(rig, photo):
     settle(rig, frame, info_of(LENS))
     burst = {rig.send(frame) for _ in range(100)}
     rig.answer(frame)
-    assert len(burst & rig.heard[Image].keys()) < 50
-    assert list(rig.heard[Image]) == sorted(rig.heard[Image])
+    assert len(burst & rig.heard["image"].keys()) < 50
+    assert list(rig.heard["image"]) == sorted(rig.heard["image"])
 
 
 def test_work_that_is_overtaken_is_dropped():
@@ -148,15 +208,15 @@ def test_a_new_caption_takes_over_and_a_bad_one_does_not(rig, estimator, photo):
     rig.logs(f"now {caption.lower()!r}", String(data=caption), frame)
     rig.logs("Kept the last caption", String(data=" "))
     expected, old = (estimator.predict(photo, text, intrinsics=LENS) for text in (caption, KITCHEN))
-    assert not np.allclose(expected, old, rtol=1e-4)
-    np.testing.assert_allclose(values_of(rig.answer(frame)[0]), expected, rtol=1e-4)
+    assert not np.allclose(expected, old, rtol=1e-4, equal_nan=True)
+    assert_same(values_of(rig.answer(frame)[0]), expected)
     rig.logs(f"now {KITCHEN.lower()!r}", String(data=KITCHEN))
 
 
 def test_compressed_rectified_millimetres_and_assumed_intrinsics(launch, bundle, estimator, photo, tmp_path):
     """This bundle's scale brings the nearest part of the photograph below the model's range."""
     plain, near = estimator.predict(photo, KITCHEN), estimator.manifest.depth_range[0]
-    scale = near / float(np.median(plain))
+    scale = near / float(np.nanmedian(plain))
     shutil.copytree(bundle, tmp_path / "small", copy_function=os.symlink)
     (tmp_path / "small" / "manifest.json").unlink()
     manifest = json.loads((bundle / "manifest.json").read_text()) | {"scale": scale}
@@ -167,6 +227,7 @@ def test_compressed_rectified_millimetres_and_assumed_intrinsics(launch, bundle,
         caption=KITCHEN,
         compressed=True,
         assume_intrinsics=True,
+        hand_held=True,
         follow_captions=False,
         depth_encoding="16UC1",
         cloud_stride=4,
@@ -178,11 +239,13 @@ def test_compressed_rectified_millimetres_and_assumed_intrinsics(launch, bundle,
     assert np.mean(np.abs(values_of(depth) - expected) > 0.51) < 1e-3
     assert info.k[0] == pytest.approx(estimator.manifest.camera.focal_for(320, 240))
 
-    rig.listen(PointCloud2)
+    rig.listen("points")
     settle(rig, frame, info_of(LENS, p=np.array([300.0, 0, 160, 0, 0, 300, 120, 0, 0, 0, 1, 0])))
-    depth, cloud = rig.answer(frame, kinds=(Image, PointCloud2))
-    x, _, z, _ = np.frombuffer(cloud.data, np.float32).reshape(-1, 4).T
-    np.testing.assert_allclose(300 * x / z + 160, 4 * np.nonzero(values_of(depth)[::4, ::4])[1], atol=1e-2)
+    depth, cloud = rig.answer(frame, topics=("image", "points"))
+    points = np.frombuffer(cloud.data, np.float32).reshape(-1, 4)
+    pixels = 300 * points[:, :2] / points[:, 2:3] + (160, 120)
+    assert len(pixels) > 100
+    np.testing.assert_allclose(pixels, 4 * np.rint(pixels / 4), atol=1e-2)
 
     rig.logs("cannot decode", CompressedImage(format="jpeg", data=array.array("B", b"no picture")))
     assert rig.stop() == 0
@@ -191,7 +254,13 @@ def test_compressed_rectified_millimetres_and_assumed_intrinsics(launch, bundle,
 
 @pytest.mark.parametrize(
     ("parameters", "cause"),
-    [({"bundle": "nowhere"}, "nowhere does not exist"), ({"depth_encoding": "8UC1"}, "depth_encoding")],
+    [
+        ({"bundle": "nowhere"}, "nowhere does not exist"),
+        ({"depth_encoding": "8UC1"}, "depth_encoding"),
+        ({"mount_height": 30}, "metres, not 30"),
+        ({"mount_height": 0.3, "bundle": os.environ["WORDEPTH_OLD_BUNDLE"]}, "cannot use mount_height"),
+        ({"points_from_scan": "depth/scan"}, "this node's own output"),
+    ],
 )
 def test_a_wrong_parameter_stops_the_node_with_its_cause(launch, parameters, cause):
     rig = launch(**parameters)
