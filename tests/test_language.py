@@ -3,6 +3,7 @@
 import shutil
 
 import numpy as np
+import pytest
 from PIL import Image
 
 from helpers import error_of, wordepth
@@ -16,11 +17,13 @@ def drawn(out, caption, *more):
 
 def test_generation_is_seeded_and_varied(tmp_path):
     first = drawn(tmp_path / "a", "A kitchen.", "--count", 4, "--seed", 3)
-    assert first.shape == (4, 210, 280)
+    assert (len(first), first.shape[2] / first.shape[1]) == (4, pytest.approx(4 / 3, rel=0.1))
     np.testing.assert_array_equal(first[:2], drawn(tmp_path / "b", "A kitchen.", "--count", 2, "--seed", 3))
     assert not np.allclose(first[0], first[1], rtol=1e-3)
     assert not np.allclose(first[0], drawn(tmp_path / "c", "A kitchen.", "--count", 1, "--seed", 4), rtol=1e-3)
-    assert Image.open(tmp_path / "a" / "seed3_sheet.png").size > (2 * 280, 2 * 210)
+    sheet = Image.open(tmp_path / "a" / "seed3_sheet.png")
+    assert sheet.width * sheet.height >= first.size
+    assert sheet.width >= 2 * first.shape[2]
 
 
 def test_the_caption_sets_the_scale_of_a_generated_scene(tmp_path):

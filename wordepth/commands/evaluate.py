@@ -8,13 +8,17 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from wordepth.commands.common import add_backend, add_data, add_detail, add_skips, data_source, say
+from wordepth.commands.common import add_backend, add_data, add_detail, add_skips, count, data_source, say
 from wordepth_runtime import DepthEstimator, WordepthError
-from wordepth_runtime.files import write_json
+from wordepth_runtime.files import report_writer
 
 if TYPE_CHECKING:
     from wordepth.data.samples import Sample
-    from wordepth.scoring.evaluate import Predict, ScoredFrame
+    from wordepth.scoring.evaluate import Measure, ScoredFrame
+    from wordepth.scoring.range_sensor import Pattern
+
+# Those of the papers, which have the first line to themselves.
+_USUAL_SCORES = 9
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,6 +34,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--ignore-focal", action="store_true", help="assume the training camera for every frame, as the paper does"
     )
+    parser.add_argument("--ignore-mount", action="store_true", help="tell the model no mount, even where one is known")
+    parser.add_argument("--ignore-doubt", action="store_true", help="score the depth of doubted frames too")
+    parser.add_argument(
+        "--points", type=_pattern, metavar="N|row", help="give the model noisy points drawn from the measured depth"
+    )
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the scores here too")
     parser.add_argument("--pictures", type=Path, metavar="DIR", help="draw each frame, its depth, truth and error")
     add_detail(parser, default=None)
@@ -41,37 +50,47 @@ def run(options: argparse.Namespace) -> None:
     from wordepth.data.layouts import find_samples
     from wordepth.scoring.evaluate import evaluate
 
+    write_report = report_writer(options.json, "d1", "protocol")
     samples = find_samples(data_source(options), "test", read_captions=options.caption is None)
     if options.caption is not None:
         samples = [replace(sample, caption=options.caption) for sample in samples]
     with ExitStack() as stack:
-        if options.model and options.model.is_dir():
-            predict, generic = _bundle(options, stack)
-        else:
-            predict, generic = _checkpoint(options, samples)
-        if samples[0].caption is None:
+        is_bundle = options.model and options.model.is_dir()
+        measure, generic, takes_a_mount = _bundle(options, stack) if is_bundle else _checkpoint(options, samples)
+        if not any(sample.caption for sample in samples):
             say(f"The data has no captions, so every frame gets {generic!r}")
-        on_frame = partial(_draw, options.pictures) if options.pictures else None
-        scores = evaluate(predict, samples, generic, use_focal=not options.ignore_focal, on_frame=on_frame)
+        if any(sample.mount for sample in samples) and not (takes_a_mount or options.ignore_mount):
+            say("This model takes no mount, so it is not told the data's floors")
+        scores = evaluate(
+            partial(measure, ignore_doubt=options.ignore_doubt),
+            samples,
+            use_focal=not options.ignore_focal,
+            use_mount=takes_a_mount and not options.ignore_mount,
+            points=options.points,
+            on_frame=partial(_draw, options.pictures) if options.pictures else None,
+        )
     protocol, frames = samples[0].protocol.name, scores.pop("frames")
     print(f"{frames} frames, {protocol} protocol, no scale alignment")
-    print("".join(f"{name:>10}" for name in scores))
-    print("".join(f"{score:>10.4f}" for score in scores.values()))
-    if options.json:
-        write_json(options.json, {**scores, "frames": frames, "protocol": protocol})
+    names = list(scores)
+    for row in (names[:_USUAL_SCORES], names[_USUAL_SCORES:]):
+        print("".join(f"  {name:>8}" for name in row))
+        print("".join(f"  {scores[name]:>{max(8, len(name))}.4f}" for name in row))
+    write_report({**scores, "frames": frames, "protocol": protocol})
 
 
-def _bundle(options: argparse.Namespace, stack: ExitStack) -> "tuple[Predict, str]":
+def _pattern(text: str) -> "Pattern":
+    return "row" if text.strip().lower() == "row" else count(text)
+
+
+def _bundle(options: argparse.Namespace, stack: ExitStack) -> "tuple[Measure, str, bool]":
     estimator = stack.enter_context(DepthEstimator(options.model, options.backend, options.threads))
-    if options.detail not in (None, estimator.manifest.detail) or options.skips is not None:
-        raise WordepthError(f"a bundle's detail ({estimator.manifest.detail}) and skips are fixed at export")
-    return (
-        lambda frame, caption, intrinsics: estimator.predict(frame, caption, intrinsics=intrinsics),
-        estimator.manifest.generic_caption,
-    )
+    manifest = estimator.manifest
+    if options.detail not in (None, manifest.detail) or options.skips is not None:
+        raise WordepthError(f"a bundle's detail ({manifest.detail}) and skips are fixed at export")
+    return estimator.measure, manifest.generic_caption, manifest.robot
 
 
-def _checkpoint(options: argparse.Namespace, samples: "Sequence[Sample]") -> "tuple[Predict, str]":
+def _checkpoint(options: argparse.Namespace, samples: "Sequence[Sample]") -> "tuple[Measure, str, bool]":
     if options.model and not options.model.exists():
         raise WordepthError(f"{options.model} does not exist")
     import torch
@@ -88,7 +107,11 @@ def _checkpoint(options: argparse.Namespace, samples: "Sequence[Sample]") -> "tu
     generic = model.config.generic_caption
     features = TextTower(model.config.text).features(sample.caption or generic for sample in samples)
     device = "cuda" if options.backend != "cpu" and torch.cuda.is_available() else "cpu"
-    return TorchPredictor(model.to(device), features, options.detail or "medium"), generic
+    return (
+        TorchPredictor(model.to(device), features, options.detail or "medium").measure,
+        generic,
+        bool(model.config.robot),
+    )
 
 
 def _draw(folder: Path, scored: "ScoredFrame") -> None:

@@ -1,5 +1,7 @@
-"""Scores anything that turns a frame and a caption into metres."""
+"""Scores anything that measures a frame as `DepthEstimator.measure` does."""
 
+import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -8,11 +10,15 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from wordepth.data.samples import Sample
+from wordepth.scoring.driving import driving_faults
 from wordepth.scoring.metrics import Scores, mean_scores, score_frame, scored_pixels
+from wordepth.scoring.range_sensor import Pattern, simulated_points
 from wordepth_runtime.camera import Intrinsics
 from wordepth_runtime.errors import WordepthError
+from wordepth_runtime.measurement import Measurement
 
-Predict = Callable[[NDArray[np.uint8], str, Intrinsics | None], NDArray[np.float32]]
+# Called as measure(frame, caption, intrinsics=, mount=, points=), where all but the frame may be None.
+Measure = Callable[..., Measurement]
 
 
 @dataclass(frozen=True)
@@ -28,28 +34,45 @@ class ScoredFrame:
 
 
 def evaluate(
-    predict: Predict,
+    measure: Measure,
     samples: Sequence[Sample],
-    default_caption: str,
     *,
     use_focal: bool = True,
+    use_mount: bool = True,
+    points: Pattern | None = None,
     on_frame: Callable[[ScoredFrame], None] | None = None,
 ) -> Scores:
-    """Each frame's scores, averaged, and the number of `frames` that counted."""
-    scores = []
+    """Each frame's scores, averaged, the shares of driving faults, and the number of `frames` that counted."""
+    scores, faults, random = [], defaultdict(list), np.random.default_rng(0)
     for sample in tqdm(samples, desc="Scoring", unit="frame", delay=1, leave=False):
         image, truth = sample.load()
         left, top, right, bottom = sample.input_box(*image.size)
-        shown = np.asarray(image)[top:bottom, left:right]
-        focal = sample.focal if use_focal else None
-        intrinsics = Intrinsics(focal, focal, (right - left) / 2, (bottom - top) / 2) if focal else None
+        shown, lens = np.s_[top:bottom, left:right], sample.intrinsics
+        if lens:
+            lens = Intrinsics(lens.fx, lens.fy, lens.cx - left, lens.cy - top, (right - left, bottom - top))
+        known = np.where(scored_pixels(truth, sample.protocol), truth, np.float32(np.nan))[shown]
+        if points and not (lens and use_focal):
+            raise WordepthError(f"points cannot be simulated without the focal length of {sample.name}")
+        result = measure(
+            np.asarray(image)[shown],
+            sample.caption,
+            intrinsics=lens if use_focal else None,
+            mount=sample.mount if use_mount else False,
+            points=simulated_points(known, lens, points, random) if points and lens else None,
+        )
         # KITTI's scored part is defined on the whole frame, so the prediction goes back into it.
-        depth = np.zeros_like(truth)
-        depth[top:bottom, left:right] = predict(shown, sample.caption or default_caption, intrinsics)
-        if frame_scores := score_frame(depth, truth, sample.protocol):
-            scores.append(frame_scores)
-            if on_frame:
-                on_frame(ScoredFrame(sample, np.asarray(image), depth, truth))
+        depth, bound = np.full((2, *truth.shape), np.nan, np.float32)
+        depth[shown], bound[shown] = result.depth, result.error
+        if not (frame_scores := score_frame(depth, truth, sample.protocol, bound)):
+            continue
+        scores.append({**frame_scores, "doubted": float(result.doubt is not None)})
+        if lens and sample.mount:
+            for name, counts in driving_faults(result.depth, result.error, known, lens, sample.mount).items():
+                faults[name].append(counts)
+        if on_frame:
+            on_frame(ScoredFrame(sample, np.asarray(image), depth, truth))
     if not scores:
         raise WordepthError("no frame has a depth reading that counts; check the depth images' unit and --dataset")
-    return {**mean_scores(scores), "frames": len(scores)}
+    totals = {name: np.sum(counts, 0) for name, counts in faults.items()}
+    shares = {name: float(wrong / judged) if judged else math.nan for name, (wrong, judged) in totals.items()}
+    return {**mean_scores(scores), **shares, "frames": len(scores)}

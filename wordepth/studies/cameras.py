@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from wordepth.data.samples import Sample
 from wordepth.media.images import images_in, read_image
-from wordepth.scoring.evaluate import Predict
+from wordepth.scoring.evaluate import Measure
 from wordepth_runtime import Intrinsics, WordepthError
 
 Box = tuple[int, int, int, int]
@@ -31,32 +31,35 @@ def _views(width: int, height: int) -> Iterator[tuple[str, Box, float]]:
     yield "portrait crop, 3:4", centred(min(width, 0.75 * height), height), 1
 
 
-def scale_changes(predict: Predict, samples: Sequence[Sample], caption: str) -> dict[str, float]:
+def scale_changes(measure: Measure, samples: Sequence[Sample]) -> dict[str, float]:
     """By what share each view's depth differs from the whole frame's on the same pixels, averaged over frames."""
-
-    def depth_of(image: Image.Image, focal: float) -> NDArray[np.float32]:
-        return predict(np.asarray(image), caption, Intrinsics(focal, focal, image.width / 2, image.height / 2))
-
     changes = defaultdict(list)
     for sample in tqdm(samples, "Changing the camera", leave=False):
-        if sample.focal is None:
+        if not (lens := sample.intrinsics):
             raise WordepthError(f"{sample.name} has no focal length")
         image = sample.load()[0]
-        whole = np.log(depth_of(image, sample.focal))
+        whole = _depth(measure, image, lens)
         for name, (left, top, right, bottom), factor in _views(*image.size):
-            size = round((right - left) * factor), round((bottom - top) * factor)
+            crop = right - left, bottom - top
+            size = round(crop[0] * factor), round(crop[1] * factor)
             view = image.resize(size, Image.Resampling.BICUBIC, (left, top, right, bottom))
-            changes[name].append(
-                np.log(depth_of(view, sample.focal * factor)).mean() - whole[top:bottom, left:right].mean()
-            )
-    return {name: float(np.expm1(np.mean(values))) for name, values in changes.items()}
+            cropped = Intrinsics(lens.fx, lens.fy, lens.cx - left, lens.cy - top, crop)
+            depth = _depth(measure, view, cropped.scaled(size[0] / crop[0], size[1] / crop[1]))
+            depth = np.asarray(Image.fromarray(depth).resize(crop, Image.Resampling.NEAREST))
+            changes[name].append(np.nanmean(np.log(depth / whole[top:bottom, left:right])))
+    return {name: float(np.expm1(np.nanmean(values))) for name, values in changes.items()}
 
 
-def flicker(predict: Predict, folder: Path, caption: str) -> dict[str, float]:
+def flicker(measure: Measure, folder: Path) -> dict[str, float]:
     """The change of scale between consecutive frames: the median of their pixels' ratios. Real motion counts too."""
     frames = images_in(folder)
     if len(frames) < 2:
         raise WordepthError(f"{folder} holds fewer than two frames")
-    depths = (predict(np.asarray(read_image(frame)), caption, None) for frame in frames)
-    steps = np.abs([np.median(later / earlier) - 1 for earlier, later in pairwise(depths)])
+    depths = (_depth(measure, read_image(frame), None) for frame in frames)
+    steps = np.abs([np.nanmedian(later / earlier) - 1 for earlier, later in pairwise(depths)])
     return {"mean": float(steps.mean()), "p95": float(np.percentile(steps, 95)), "largest": float(steps.max())}
+
+
+def _depth(measure: Measure, image: Image.Image, lens: Intrinsics | None) -> NDArray[np.float32]:
+    """From the picture alone: with the generic caption and no mount."""
+    return measure(np.asarray(image), None, intrinsics=lens, ignore_doubt=True).depth

@@ -7,14 +7,14 @@ from numpy.typing import NDArray
 from PIL import Image, ImageFilter
 
 from wordepth.data.samples import Sample
-from wordepth.scoring.evaluate import Predict, evaluate
+from wordepth.scoring.evaluate import Measure, evaluate
 from wordepth.scoring.metrics import Scores
 
 # Gaussian blur in pixels, the share of the light that is left, and Gaussian noise in levels out of 255.
 _BLUR, _EXPOSURE, _NOISE = 5, 0.12, 5
 
 
-def in_bad_light(predict: Predict, samples: Sequence[Sample], default_caption: str) -> Scores:
+def in_bad_light(measure: Measure, samples: Sequence[Sample]) -> Scores:
     random = np.random.default_rng(0)
 
     def damaged(frame: NDArray[np.uint8]) -> NDArray[np.uint8]:
@@ -23,4 +23,4 @@ def in_bad_light(predict: Predict, samples: Sequence[Sample], default_caption: s
             (levels + random.standard_normal(levels.shape, np.float32) * _NOISE).round().clip(0, 255).astype(np.uint8)
         )
 
-    return evaluate(lambda frame, caption, lens: predict(damaged(frame), caption, lens), samples, default_caption)
+    return evaluate(lambda frame, caption, **priors: measure(damaged(frame), caption, **priors), samples)
