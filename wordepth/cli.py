@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Sequence
 
-from wordepth.commands import build, calibrate, caption, evaluate, generate, info, predict, study, train
+from wordepth.commands import build, calibrate, caption, evaluate, generate, info, predict, render, study, train
 from wordepth.commands.common import run_command
 
 _COMMANDS = {
@@ -13,6 +13,7 @@ _COMMANDS = {
     "calibrate": calibrate,
     "eval": evaluate,
     "train": train,
+    "render": render,
     "caption": caption,
     "generate": generate,
     "study": study,
