@@ -47,10 +47,10 @@ class VitConfig(Config, frozen=True, tag="vit"):
     taps: tuple[Count, Count, Count] = (4, 8, 12)
     lora_rank: Width = 32
     # The finest skip also takes in the pixels themselves, which place an edge better than a patch's token can.
-    pixel_skip: bool = False
+    pixel_skip: bool = True
     # Channels at 1, 2 and 4 cells a patch.
     widths: tuple[Width, Width, Width] = (128, 64, 32)
-    patches: dict[Detail, Width] = msgspec.field(default_factory=lambda: {"low": 192, "medium": 300, "high": 588})
+    patches: dict[Detail, Width] = msgspec.field(default_factory=lambda: {"low": 130, "medium": 300, "high": 432})
 
     def grid(self, aspect: float, detail: Detail) -> Grid:
         return self.grid_of(aspect, self.patches[detail])
@@ -114,8 +114,12 @@ class ModelConfig(Config, frozen=True):
     # A frame that needs much brightening is also smoothed, since most of its fine detail is noise.
     denoise: bool = False
     generic_caption: str = "An indoor scene."
+    # The network is told the lens and the mount, and also gives the floor, an error bound and its doubts.
+    robot: bool = False
 
     def __post_init__(self) -> None:
+        if self.robot and not isinstance(self.network, VitConfig):
+            raise ValueError("only the ViT has a robot's heads")
         if self.depth_range[0] >= self.depth_range[1]:
             raise ValueError("depth_range is the nearest and then the farthest depth")
 

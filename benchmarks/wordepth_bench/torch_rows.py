@@ -13,8 +13,8 @@ from torch.utils._pytree import tree_map_only
 from wordepth.config import Grid
 from wordepth.model import WorDepth
 from wordepth.model.checkpoint import identity, load_checkpoint, named_checkpoint
+from wordepth.model.graphs import DecoderGraph, SamplerGraph
 from wordepth_export.rewrite import rewritten
-from wordepth_export.split import DecoderGraph, SamplerGraph
 from wordepth_runtime import Latent, WordepthError
 from wordepth_runtime.bundle import Manifest
 from wordepth_runtime.frames import COLOUR_MATRICES

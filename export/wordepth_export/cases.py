@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from wordepth_export.reference import other_views, run_in_torch
-from wordepth_export.split import Graph
+from wordepth.model.graphs import Graph, run_in_torch
+from wordepth_export.reference import other_views
 from wordepth_runtime import Mount
 from wordepth_runtime.bundle import FRAME_GRAPHS, GUIDED, Tensors
 from wordepth_runtime.frames import centres

@@ -13,6 +13,7 @@ import torch
 from wordepth.config import Detail
 from wordepth.model import WorDepth
 from wordepth.model.checkpoint import identity
+from wordepth.model.graphs import Graph, run_in_torch
 from wordepth.model.text import TextTower, clip_vocabulary
 from wordepth_export.cases import guided_case, other_cases, stored
 from wordepth_export.graph_rewrite import (
@@ -23,9 +24,9 @@ from wordepth_export.graph_rewrite import (
 )
 from wordepth_export.precision import PrecisionError, to_fp16
 from wordepth_export.quantise import to_int8
-from wordepth_export.reference import reference_inputs, run_in_torch
+from wordepth_export.reference import reference_inputs
 from wordepth_export.rewrite import rewritten
-from wordepth_export.split import Graph, split
+from wordepth_export.split import split
 from wordepth_export.tracing import to_onnx
 from wordepth_export.verify import DEVICE_TOLERANCE, check_fp16_range, check_parity, probe_inputs
 from wordepth_runtime.bundle import (

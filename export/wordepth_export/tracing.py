@@ -10,8 +10,7 @@ import torch
 from onnxscript import opset18
 from torch.export import Dim
 
-from wordepth_export.reference import arguments
-from wordepth_export.split import Graph
+from wordepth.model.graphs import Graph
 from wordepth_runtime.bundle import Tensors
 
 # What TensorRT 10.3, the version in JetPack 6, reads.
@@ -28,7 +27,7 @@ _VARIABLE_AXES = {
 
 
 def to_onnx(graph: Graph, example: Tensors) -> onnx.ModelProto:
-    inputs = arguments(graph, example)
+    inputs = graph.arguments(example)
     axes = {name: _VARIABLE_AXES.get(name, {0: "batch"}) for name in inputs}
     for name, tensor in inputs.items():
         if axes[name].get(0) == "batch":  # torch takes a size of 1 for a constant.

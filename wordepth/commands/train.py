@@ -5,7 +5,7 @@ from pathlib import Path
 
 from wordepth.commands.common import add_data, add_skips, data_source, say
 from wordepth.training.presets import PRESETS, configured, preset_for
-from wordepth_runtime.errors import WordepthError
+from wordepth_runtime.errors import WordepthError, explained
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,6 +27,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--photos", type=Path, metavar="DIR", help="also train on these photographs without depth")
     parser.add_argument(
+        "--views", action="append", default=[], metavar="DIR", help="also train on what `wordepth render` wrote here"
+    )
+    parser.add_argument("--outdoors", type=Path, metavar="DIR", help="photographs of scenes that are to be doubted")
+    parser.add_argument("--indoors", type=Path, metavar="DIR", help="upright photographs that are not to be doubted")
+    parser.add_argument(
         "--workers",
         type=int,
         choices=range(1, 65),
@@ -43,7 +48,7 @@ def run(options: argparse.Namespace) -> None:
     import msgspec
     import torch
 
-    from wordepth.data.layouts import find_photos, find_samples
+    from wordepth.data.layouts import DataSource, find_photos, find_samples
     from wordepth.model import WorDepth
     from wordepth.model.checkpoint import load_checkpoint, named_checkpoint
     from wordepth.training.loop import TrainingData, train
@@ -59,6 +64,11 @@ def run(options: argparse.Namespace) -> None:
         start = load_checkpoint(named_checkpoint(options.init), options.skips)
     recipe = PRESETS[options.preset or (preset_for(start.config) if start else "indoor")]
     if start:
+        if recipe.model.robot and not start.config.robot:
+            with explained(f"--preset {options.preset} cannot go on from {options.init}", ValueError):
+                config = msgspec.structs.replace(start.config, robot=True, depth_range=recipe.model.depth_range)
+            torch.manual_seed(recipe.seed)
+            start = start.grown(config)
         recipe = msgspec.structs.replace(recipe, model=start.config)
     recipe = configured(recipe, options.set)
     if start and recipe.model != start.config:
@@ -73,16 +83,25 @@ def run(options: argparse.Namespace) -> None:
         validation = find_samples(msgspec.structs.replace(source, **changes), "test")
     else:
         samples, validation = hold_out(samples, recipe.validation_share)
-    photos = find_photos(options.photos) if options.photos else []
+    photos, outdoors, indoors = (
+        find_photos(folder) if folder else [] for folder in (options.photos, options.outdoors, options.indoors)
+    )
+    if (outdoors or indoors) and not recipe.model.robot:
+        raise WordepthError("--outdoors and --indoors teach a robot's model its doubts, and this model has none")
+    # A view that was made from a held-out frame would give its scene away.
+    held = {sample.scene for sample in validation} - {sample.scene for sample in samples}
+    views = [
+        view for folder in options.views for view in find_samples(DataSource(folder), "train") if view.scene not in held
+    ]
     say(
         f"{len(samples)} training frames, {len(validation)} for validation"
+        + f", {len(views)} rendered views" * bool(views)
         + f", {len(photos)} photographs" * bool(photos)
     )
     if samples[0].caption is None and recipe.model.language:
         say(f"The data has no captions, so every frame gets {recipe.model.generic_caption!r}; see `wordepth caption`")
 
-    data = TrainingData(
-        samples, validation, photos, load_checkpoint(named_checkpoint(options.teacher)) if options.teacher else None
-    )
+    teacher = load_checkpoint(named_checkpoint(options.teacher)) if options.teacher else None
+    data = TrainingData(samples, validation, photos, teacher, views, outdoors, indoors)
     torch.manual_seed(recipe.seed)
     train(start or WorDepth.untrained(recipe.model), recipe, data, options.out, options.workers, options.cache_gb)

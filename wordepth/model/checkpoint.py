@@ -12,10 +12,11 @@ from torch import Tensor
 from wordepth.config import ModelConfig
 from wordepth.model import WorDepth
 from wordepth.model.authors_checkpoint import read_authors_checkpoint
+from wordepth.model.stored_config import read_config, stored_config
 from wordepth_runtime.errors import WordepthError, explained
 from wordepth_runtime.files import atomic_path
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SHIPPED = Path(__file__).parents[1] / "weights" / "indoor.safetensors"
 
 
@@ -31,7 +32,7 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
 
 
 def save_checkpoint(model: WorDepth, path: Path, dtype: torch.dtype = torch.float32) -> None:
-    metadata = {"wordepth_format": str(FORMAT_VERSION), "config": msgspec.json.encode(model.config).decode()}
+    metadata = {"wordepth_format": str(FORMAT_VERSION), "config": stored_config(model.config).decode()}
     write_tensors(path, {name: tensor.to(dtype) for name, tensor in model.learned().items()}, metadata)
 
 
@@ -62,12 +63,12 @@ def _read_ours(path: Path) -> tuple[ModelConfig, dict[str, Tensor]]:
     version = metadata.get("wordepth_format")
     if version is None:
         raise WordepthError(f"{path} is a safetensors file, but not a WorDepth checkpoint")
-    if version != str(FORMAT_VERSION):
+    if version not in map(str, range(1, FORMAT_VERSION + 1)):
         raise WordepthError(
-            f"{path} has checkpoint format {version}, and this release reads format {FORMAT_VERSION}; upgrade wordepth"
+            f"{path} has checkpoint format {version}, and this release reads up to format {FORMAT_VERSION}; upgrade wordepth"
         )
     with explained(f"{path} has a damaged config", msgspec.DecodeError):
-        return msgspec.json.decode(metadata.get("config", ""), type=ModelConfig), tensors
+        return read_config(metadata.get("config", ""), int(version)), tensors
 
 
 def load_learned(model: WorDepth, tensors: dict[str, Tensor], source: Path) -> None:
@@ -86,8 +87,8 @@ def load_learned(model: WorDepth, tensors: dict[str, Tensor], source: Path) -> N
 
 
 def identity(model: WorDepth) -> str:
-    """The same for the same config and weights, whichever file they came from."""
-    digest = hashlib.sha256(msgspec.json.encode(model.config))
+    """A hash of what a checkpoint stores: the same for the same model, whichever file or release it came from."""
+    digest = hashlib.sha256(stored_config(model.config))
     for _, tensor in sorted(model.learned().items()):
         digest.update(tensor.detach().cpu().contiguous().numpy().data)
     return digest.hexdigest()

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from wordepth.config import Grid, ModelConfig
+from wordepth.model.sight import Sight
 from wordepth_runtime.frames import scaled_side
 
 _IMAGENET_MEAN = (0.485, 0.456, 0.406)
@@ -56,6 +57,14 @@ class Framing(nn.Module):
         # The reshape tells torch.export that the size is fixed from here on.
         return padded.reshape(content.shape[0], content.shape[1], *self.grid)
 
+    def sight(self, lens: Tensor, mount: Tensor, height: int, width: int) -> Sight:
+        """`lens`, [N, 4], holds the focal lengths and the principal point as shares of the frame's sides."""
+        top, left, rows, columns = self.window(height, width)
+        focal = torch.cat([lens[:, :1] * columns, lens[:, 1:2] * rows], 1)
+        across = lens[:, 2:3] * columns + left - self.grid.width / 2
+        down = lens[:, 3:] * rows + top - self.grid.height / 2
+        return Sight(self.grid, focal, torch.cat([across, down], 1), mount)
+
     def log_zoom(self, focal: Tensor, height: int, width: int) -> Tensor:
         """What to add to log depth, because things look larger on the grid than through the training camera.
 
@@ -69,12 +78,14 @@ class Framing(nn.Module):
         expected = abs(math.log(self.grid.width / self.grid.height * camera.height / camera.width)) / 2
         return expected + self.config.zoom_exponent * (log_zoom - expected)
 
-    def to_frame(self, log_depth: Tensor, height: int, width: int) -> Tensor:
-        """Log depth on the grid, [N, 1, h, w], to metres within the model's range at the frame's size, [N, H, W]."""
+    def to_frame(self, maps: Tensor, height: int, width: int) -> list[Tensor]:
+        """Metres and any further channels on the grid, each as [N, H, W] with NaN outside the model's range."""
         top, left, rows, columns = self.window(height, width)
-        metres = log_depth[:, :, top : top + rows, left : left + columns].exp()
-        metres = functional.interpolate(metres, (height, width), mode="bilinear")
-        return metres.squeeze(1).clamp(*self.config.depth_range)
+        maps = maps[:, :, top : top + rows, left : left + columns]
+        nearest, farthest = self.config.depth_range
+        inside = (maps[:, :1] > nearest) & (maps[:, :1] < farthest)
+        parts = (torch.where(inside, maps[:, at : at + 1], math.nan) for at in range(maps.shape[1]))
+        return [functional.interpolate(part, (height, width), mode="bilinear").squeeze(1) for part in parts]
 
 
 def _denoised(rgb: Tensor, gain: Tensor) -> Tensor:

@@ -49,6 +49,17 @@ def random_damage(images: Tensor, settings: Damage, random: np.random.Generator)
     return images.index_copy(0, index, damaged + noise * torch.randn_like(damaged))
 
 
+def mounts_as_told(
+    mounts: NDArray[np.float64], settings: Augmentation, random: np.random.Generator
+) -> NDArray[np.float64]:
+    """Some are kept from the network, and the others are slightly wrong."""
+    count = len(mounts)
+    up = mounts[:, :3] + random.normal(0, math.radians(settings.mount_degrees), (count, 3))
+    heights = mounts[:, 3:] * np.exp(random.normal(0, settings.mount_height_error, (count, 1)))
+    told = (heights > 0) & (random.random((count, 1)) < settings.mount_share)
+    return np.hstack([up / (np.linalg.norm(up, axis=1, keepdims=True) + 1e-12), heights]) * told
+
+
 def as_frames(images: Tensor) -> Tensor:
     """What a camera delivers: uint8 [N, H, W, 3]."""
     return (images * 255).round_().clamp_(0, 255).to(torch.uint8).permute(0, 2, 3, 1)

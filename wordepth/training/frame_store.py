@@ -23,6 +23,11 @@ class StoredFrame(NamedTuple):
     depth: Tensor
     # In these pixels.
     focal: float
+    # The principal point, from the frame's middle.
+    centre: tuple[float, float]
+    # The vector against gravity and the height, or zeros.
+    mount: tuple[float, ...]
+    farthest: float
 
 
 class FrameStore:
@@ -47,7 +52,7 @@ class FrameStore:
         image, metres = sample.load()
         if recipe.crop_truth:
             metres = metres * scored_pixels(metres, sample.protocol)
-        box = sample.input_box(*image.size)
+        whole, box = image.size, sample.input_box(*image.size)
         image, depth = image.crop(box), Image.fromarray(metres).crop(box)
         focal = (recipe.use_focal and sample.focal) or camera.focal_for(*image.size)
         # Views are sampled from the frame, so more pixels than the training camera's would only alias.
@@ -56,4 +61,13 @@ class FrameStore:
         # In NumPy: torch would start more OpenMP threads than cores, and all would then sleep between kernels.
         planes = np.asarray(image.resize(size, Image.Resampling.BICUBIC)).transpose(2, 0, 1).copy()
         truth = torch.from_numpy(np.array(depth.resize(size, Image.Resampling.NEAREST))).to(self._device)
-        return StoredFrame(torch.from_numpy(planes).to(self._device)[None], truth[None, None], focal * shrink)
+        lens = (recipe.use_focal and sample.intrinsics) or camera.intrinsics_for(*whole)
+        centre = lens.cx + 0.5 - (box[0] + box[2]) / 2, lens.cy + 0.5 - (box[1] + box[3]) / 2
+        return StoredFrame(
+            torch.from_numpy(planes).to(self._device)[None],
+            truth[None, None],
+            focal * shrink,
+            (centre[0] * shrink, centre[1] * shrink),
+            (*sample.mount.up, sample.mount.height) if sample.mount else (0, 0, 0, 0),
+            float(np.quantile(metres[::16, ::16], 0.95)),
+        )

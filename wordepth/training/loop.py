@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,13 +10,17 @@ import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
 from tqdm import tqdm
 
+from wordepth.calibrate.floor import with_mounts
 from wordepth.data.samples import Sample
 from wordepth.model import WorDepth
-from wordepth.model.checkpoint import identity, save_checkpoint
+from wordepth.model.checkpoint import identity, load_checkpoint, save_checkpoint
 from wordepth.model.predictor import TorchPredictor
+from wordepth.model.vit import Vit
 from wordepth.scoring.evaluate import evaluate
 from wordepth.training.batches import Batches, Loading
+from wordepth.training.captions import all_captions
 from wordepth.training.curves import Curves
+from wordepth.training.doubts import fit_doubts
 from wordepth.training.objective import Objective
 from wordepth.training.optimiser import make_optimiser, set_rates
 from wordepth.training.preparation import check_captions, check_files
@@ -31,10 +36,14 @@ class TrainingData(NamedTuple):
     validation: Sequence[Sample]
     photos: Sequence[Sample] = ()
     teacher: WorDepth | None = None
+    views: Sequence[Sample] = ()
+    # Photographs for a robot's doubts alone.
+    outdoors: Sequence[Sample] = ()
+    indoors: Sequence[Sample] = ()
 
     @property
     def everything(self) -> list[Sample]:
-        return [*self.measured, *self.validation, *self.photos]
+        return [*self.measured, *self.validation, *self.photos, *self.views]
 
     def description(self) -> dict[str, Any]:
         listing = hashlib.sha256("\n".join(f"{sample.name} {sample.caption}" for sample in self.everything).encode())
@@ -52,27 +61,33 @@ def train(model: WorDepth, recipe: Recipe, data: TrainingData, out: Path, thread
     )
     torch.backends.cuda.enable_cudnn_sdp(False)  # It compiles anew for each of the many grids.
     rank, processes, leads = accelerator.process_index, accelerator.num_processes, accelerator.is_main_process
-    device, run, generic = accelerator.device, RunFolder(out), recipe.model.generic_caption
+    device, run = accelerator.device, RunFolder(out)
     description = {"recipe": recipe, **data.description(), "processes": processes}
     objective = Objective(model, recipe).to(device)
     check_files(data.everything[rank::processes], recipe.model.depth_range)
     check_captions(data.everything)
     with accelerator.main_process_first():
         run.claim(description)
-        features = run.clip_features(recipe.model.text, [generic, *(s.caption or generic for s in data.everything)])
+        features = run.clip_features(recipe.model.text, all_captions(data.everything, recipe))
         photos = (
             label_photos(data.photos, data.teacher, data.measured, recipe, run.labels, device) if data.teacher else ()
         )
 
+    measured = with_mounts(data.measured) if recipe.model.robot else data.measured
+    if isinstance(backbone := model.sampler.backbone, Vit):
+        backbone.frozen_blocks = recipe.frozen_blocks
+        for block in backbone.blocks if recipe.compile else ():
+            block.compile(dynamic=True)
     optimiser = make_optimiser(model, recipe)
     progress = run.restore_state(model, optimiser)
     loss_of, optimiser = accelerator.prepare(objective, optimiser)
     if accelerator.scaler and progress.scaler:
         accelerator.scaler.load_state_dict(progress.scaler)
     batches = Batches(
-        data.measured,
+        measured,
         features,
         recipe,
+        views=data.views,
         photos=photos,
         loading=Loading(device, threads, cache_gigabytes),
         rank=rank,
@@ -103,14 +118,15 @@ def train(model: WorDepth, recipe: Recipe, data: TrainingData, out: Path, thread
             bar.set_postfix(loss=f"{curves.read_losses():.3f}", refresh=False)
             curves.add("learning_rate", progress.step, optimiser.param_groups[0]["lr"])
         if leads and validates:
-            predict = TorchPredictor(model.eval(), features)
-            scores = evaluate(predict, data.validation, generic, use_focal=recipe.use_focal)
+            measure = partial(TorchPredictor(model.eval(), features).measure, ignore_doubt=True)
+            with torch.compiler.set_stance("force_eager"):
+                scores = evaluate(measure, data.validation, use_focal=recipe.use_focal, use_mount=recipe.model.robot)
             model.train()
             for name, score in scores.items():
                 curves.add(f"validation/{name}", progress.step, score)
             bar.write(f"step {progress.step}: validation d1 {scores['d1']:.4f}, abs_rel {scores['abs_rel']:.4f}")
             if progress.improves(scores["abs_rel"]):
-                progress.best_abs_rel = scores["abs_rel"]
+                progress.best_abs_rel, progress.best_step = scores["abs_rel"], progress.step
                 save_checkpoint(model, run.best)
         if leads and saves:
             progress.scaler = accelerator.scaler.state_dict() if accelerator.scaler else {}
@@ -118,6 +134,13 @@ def train(model: WorDepth, recipe: Recipe, data: TrainingData, out: Path, thread
             run.save_state(model, optimiser, progress)
             curves.flush()
     curves.close()
+    if leads and recipe.model.robot and recipe.doubt_frames:
+        for path in (run.last, run.best) if data.validation else (run.last,):
+            if path == run.last or progress.best_step != progress.step:
+                model = model if path == run.last else load_checkpoint(path).to(device)
+                with torch.compiler.set_stance("force_eager"):
+                    fit_doubts(model.eval(), [measured, data.views, data.indoors], data.outdoors, recipe)
+            save_checkpoint(model, path)
     if leads:
         print(
             f"The final weights are {run.last}"

@@ -2,12 +2,16 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from wordepth.config import Grid
 from wordepth.model import WorDepth
 from wordepth.training.batches import Batch
 from wordepth.training.losses import depth_loss, kl_divergence, log_error, scale_invariant_loss
 from wordepth.training.recipe import LossConfig, Recipe
+from wordepth.training.robot_losses import caption_loss, map_losses
+
+_CAPTION_WEIGHT = 0.1
 
 
 class Objective(nn.Module):
@@ -31,15 +35,27 @@ class Objective(nn.Module):
         return scale_invariant_loss(error, valid, form) + weights.text_kl_weight * divergence
 
     def _image_loss(self, batch: Batch) -> Tensor:
-        weights, joint = self.recipe.loss, self.recipe.text_ratio == 0
+        weights, joint = self.recipe.loss, self.recipe.text_ratio == 0 or self.model.config.robot
         with torch.set_grad_enabled(joint):
             prior = self.model.text_vae(batch.features)
-        log_depth, epsilon = self.model(batch.pixels, prior)
+        if robot := batch.robot:
+            epsilon, skips, _ = self.model.robot_sample(batch.pixels, prior, robot.told)
+            log_depth, maps = self.model.robot_decode(prior.pick(epsilon), skips, prior.mu, robot.told)
+            log_depth = functional.interpolate(log_depth, batch.truth.shape[2:], mode="bilinear")
+        else:
+            log_depth, epsilon = self.model(batch.pixels, prior)
         error, valid = self._error(log_depth + batch.log_zoom.view(-1, 1, 1, 1), batch)
         deviation, mean = torch.std_mean(epsilon.float(), dim=(0, 2, 3))
         loss = depth_loss(error, valid, weights) + weights.image_kl_weight * kl_divergence(mean, deviation)
         if joint:
             loss = loss + weights.text_kl_weight * kl_divergence(prior.mu.float(), prior.sigma.float())
+        if robot:
+            loss = loss + map_losses(maps, error, valid, batch.truth, robot.void, robot.true)
+        if robot and robot.lesson:
+            features, heights = robot.lesson
+            loss = loss + _CAPTION_WEIGHT * caption_loss(
+                self.model.caption_head.read(self.model.text_vae(features).mu), heights
+            )
         return loss
 
     def _error(self, log_depth: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:

@@ -7,6 +7,9 @@ import torch
 from wordepth.model import WorDepth
 from wordepth.training.recipe import Recipe
 
+# These are small, and are added to a trained model at zero.
+_ROBOT_PARTS, _ROBOT_SPEED_UP = ("sampler.hints.", "decoder.heads.", "caption_head."), 3
+
 
 def make_optimiser(model: WorDepth, recipe: Recipe) -> torch.optim.Optimizer:
     groups: dict[tuple[float, float], list[torch.nn.Parameter]] = {}
@@ -14,6 +17,8 @@ def make_optimiser(model: WorDepth, recipe: Recipe) -> torch.optim.Optimizer:
         rate = recipe.head_rate
         if name.startswith("sampler.backbone."):
             rate = recipe.backbone_rate
+        elif name.startswith(_ROBOT_PARTS):
+            rate = _ROBOT_SPEED_UP * recipe.head_rate
         elif name.startswith("text_vae."):
             rate = recipe.text_rate
         decay = recipe.weight_decay if parameter.ndim > 1 else 0.0

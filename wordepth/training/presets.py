@@ -60,12 +60,8 @@ def _paper(model: ModelConfig, batch_size: int, brightness: tuple[float, float],
     )
 
 
-# The shipped weights' three stages. The later two need a teacher and photographs.
-_INDOOR = Recipe(
-    model=ModelConfig(
-        network=VitConfig(pixel_skip=True, patches={"low": 130, "medium": 300, "high": 432}), denoise=True
-    )
-)
+# The shipped weights' four stages. The second and third need a teacher and photographs, and the last rendered views.
+_INDOOR = Recipe(model=ModelConfig(denoise=True))
 _POLISH = msgspec.structs.replace(
     _INDOOR,
     epochs=15,
@@ -88,11 +84,28 @@ _DISTIL = msgspec.structs.replace(
     probe=ProbeConfig(),
     seed=2,
 )
+_ROBOT = Recipe(
+    model=msgspec.structs.replace(_INDOOR.model, robot=True, depth_range=(0.05, 20.0)),
+    epochs=28,
+    batch_size=8,
+    text_ratio=0.04,
+    backbone_rate=2.5e-4,
+    head_rate=5e-4,
+    text_rate=5e-4,
+    sizes=((130, 0.33), (221, 0.37), (300, 0.24), (432, 0.06)),
+    frozen_blocks=4,
+    compile=True,
+    doubt_frames=4000,
+    loss=LossConfig(form="absolute", gamma=0.5),
+    augmentation=Augmentation(frame_scale=(1, 1.7), min_crop=0.68, generic_caption_share=0.3, wrong_caption_share=0.05),
+    seed=3,
+)
 
 PRESETS = {
     "indoor": _INDOOR,
     "indoor-polish": _POLISH,
     "indoor-distil": _DISTIL,
+    "robot": _ROBOT,
     # Small steps from trained weights, for a few hundred frames of one's own.
     "finetune": Recipe(epochs=10, backbone_rate=4e-5, head_rate=1e-4, text_ratio=0.05, validate_every=100),
     "paper-nyu": _paper(PAPER_NYU, batch_size=4, brightness=(0.75, 1.25), crop_truth=True),

@@ -56,6 +56,14 @@ class Augmentation(Config, frozen=True):
     wrong_caption_share: Share = 0.1
     # The length of the noise that text steps add to CLIP's unit feature, so that no caption is learned by heart.
     caption_noise: Weight = 0.8
+    # The rest is for a robot's model. Of the other captions, this share gives the camera's height or the place's size.
+    viewpoint_caption_share: Share = 0.35
+    # The share of frames with a mount that the network is told, and the deviations of its errors.
+    mount_share: Share = 0.5
+    mount_degrees: Weight = 1.0
+    mount_height_error: Weight = 0.025
+    # The share of frames with a black border or a partly covered lens.
+    void_share: Share = 0.09
 
 
 class LossConfig(Config, frozen=True):
@@ -107,6 +115,16 @@ class Recipe(Config, frozen=True):
     probe: ProbeConfig | None = None
     # The share of each batch that is photographs without depth, where there are any.
     photo_share: Share = 0.62
+    # Likewise for rendered views.
+    view_share: Share = 0.62
+    # How many captions are composed to teach a robot's model heights and sizes.
+    viewpoint_captions: Annotated[int, msgspec.Meta(ge=0, le=100_000)] = 3000
+    # The ViT's first blocks that are left as they are.
+    frozen_blocks: Annotated[int, msgspec.Meta(ge=0)] = 0
+    # Runs the ViT's blocks through torch.compile, which needs a C++ compiler.
+    compile: bool = False
+    # Frames that a robot's doubts are fitted to, after the last step.
+    doubt_frames: Annotated[int, msgspec.Meta(ge=0)] = 600
     # Scale depth by each frame's focal length, so that the model holds for other lenses.
     use_focal: bool = True
     # Learn only from the part of the frame that the data set's protocol scores. Raw NYU depth is poor outside it.

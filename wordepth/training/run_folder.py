@@ -20,6 +20,7 @@ from wordepth_runtime.files import read_text, write_json
 class Progress(msgspec.Struct):
     step: int = 0
     best_abs_rel: float | None = None
+    best_step: int = 0
     # FP16 training's loss scale, which adapts as the run goes.
     scaler: dict[str, Any] = {}
 

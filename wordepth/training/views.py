@@ -11,7 +11,6 @@ from torch.nn import functional
 
 from wordepth.training.frame_store import StoredFrame
 from wordepth.training.recipe import Augmentation
-from wordepth_runtime.camera import Camera
 
 
 def beside(tensor: Tensor, values: ArrayLike) -> Tensor:
@@ -23,13 +22,6 @@ def _crop_share(settings: Augmentation, draw: float) -> float:
     return 1 - (1 - settings.min_crop) * draw**2  # Squaring favours whole views, which is what a camera delivers.
 
 
-def mean_log_zoom(settings: Augmentation, camera: Camera) -> float:
-    """How much `Views` enlarges this camera's frames on average."""
-    crop = np.mean([math.log(_crop_share(settings, draw)) for draw in np.linspace(0, 1, 100)])
-    border = (1 - settings.border_kept_share) * math.log(1 - 2 * settings.border / min(camera.width, camera.height))
-    return -float(crop + border)
-
-
 class Views:
     """A view of each frame, all of one aspect, to be drawn at any resolution."""
 
@@ -37,7 +29,7 @@ class Views:
         self, frames: Sequence[StoredFrame], aspect: float, settings: Augmentation, random: np.random.Generator
     ) -> None:
         self._frames, self.aspect = frames, aspect
-        transforms, focals = [], []
+        transforms, focals, lenses, mounts = [], [], [], []
         for frame in frames:
             whole = np.array(frame.image.shape[:1:-1], float)
             border = 0 if random.random() < settings.border_kept_share else min(settings.border, whole.min() / 4)
@@ -49,26 +41,38 @@ class Views:
             )
             rotation = np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
             mirror = -1 if random.random() < settings.flip else 1
-            transforms.append(np.column_stack([rotation * size * [mirror, 1], centre]) / whole[:, None])
+            turn = rotation * [mirror, 1]
+            transforms.append(np.column_stack([turn * size, centre]) / whole[:, None])
+            lenses.append([*frame.focal / size, *(frame.centre - centre / 2) @ turn / size + 0.5])
+            mounts.append([*frame.mount[:2] @ turn, *frame.mount[2:]])
             focals.append(frame.focal / size.max())
         self._transforms = beside(frames[0].image, transforms)
         # Each view's focal length, divided by its long side.
         self.focal = beside(frames[0].image, focals)
+        # As the graphs take them.
+        self.lens, self.mount = beside(self.focal, lenses), np.array(mounts)
 
     def images(self, height: int, width: int) -> Tensor:
         """Levels from 0 to 1, [N, 3, H, W]."""
-        images = self._sampled((frame.image.float() for frame in self._frames), height, width, "bicubic")
-        return images.div_(255).clamp_(0, 1)
+        images = self._sampled((frame.image.float() for frame in self._frames), height, width, "bilinear")
+        return images.div_(255)
 
     def depths(self, height: int, width: int) -> Tensor:
         return self._sampled((frame.depth for frame in self._frames), height, width, "nearest")
 
-    def _sampled(self, sources: Iterable[Tensor], height: int, width: int, mode: str) -> Tensor:
+    def outside(self, height: int, width: int) -> Tensor:
+        """The black corners of a rotated view."""
+        return self._points(height, width).abs().amax(3)[:, None] > 1
+
+    def _points(self, height: int, width: int) -> Tensor:
         across, down = (
             (torch.arange(side, device=self.focal.device) * 2 + 1)[:, None] / side - 1 for side in (width, height)
         )
         x_axis, y_axis, centre = self._transforms[:, None, None].unbind(-1)
-        points = (across * x_axis + centre) + down[:, None] * y_axis
+        return (across * x_axis + centre) + down[:, None] * y_axis
+
+    def _sampled(self, sources: Iterable[Tensor], height: int, width: int, mode: str) -> Tensor:
+        points = self._points(height, width)
         return torch.cat(
             [
                 functional.grid_sample(source, at, mode, align_corners=False)
