@@ -8,24 +8,24 @@ import sys
 import cv2
 import numpy as np
 
-from wordepth_runtime import DepthEstimator, is_blank, mark_limits
+from wordepth_runtime import DepthEstimator
 
 
-def main(bundle: str, source: str, caption: str = "") -> None:
+def main(bundle: str, source: str, caption: str | None = None) -> None:
     with DepthEstimator(bundle) as estimator:
-        scene = estimator.encode(caption or estimator.manifest.generic_caption)
+        scene = estimator.encode(caption)
         camera = cv2.VideoCapture(int(source) if source.isdigit() else source)
         if not camera.isOpened():
             sys.exit(f"cannot open {source}")
         camera.set(cv2.CAP_PROP_BUFFERSIZE, 1)  # A queue of frames would be a delay.
         while (frame := camera.read()[1]) is not None:
-            if is_blank(frame, encoding="bgr8"):
-                print("nothing to see")
+            result = estimator.measure(frame, scene, encoding="bgr8")
+            height, width = result.depth.shape
+            ahead = result.depth[height // 3 : 2 * height // 3, width // 3 : 2 * width // 3]
+            if np.isnan(ahead).all():
+                print(result.doubt or "no reading ahead")
                 continue
-            depth = mark_limits(estimator.predict(frame, scene, encoding="bgr8"), estimator.manifest.depth_range)
-            height, width = depth.shape
-            ahead = depth[height // 3 : 2 * height // 3, width // 3 : 2 * width // 3]
-            print(f"nearest ahead: {np.min(ahead):.2f} m")
+            print(f"nearest ahead: {np.nanmin(ahead):.2f} m")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Frames and depth that stay on the GPU: `python examples/pycuda_frames.py BUNDLE IMAGE`.
 
-It needs PyCUDA and the TensorRT back end. It has not been run on a GPU.
+It needs PyCUDA and the TensorRT back end.
 """
 
 import sys
@@ -17,13 +17,12 @@ from wordepth_runtime import DepthEstimator
 def main(bundle: str, image: Path) -> None:
     pixels, stream = np.array(read_image(image)), driver.Stream()
     with DepthEstimator(bundle, backend="tensorrt") as estimator:
-        scene = estimator.encode(estimator.manifest.generic_caption)
         depth = gpuarray.empty(pixels.shape[:2], np.float32)
         # In an application, a capture or decoding kernel fills the frame on this stream.
         frame = gpuarray.to_gpu_async(pixels, stream=stream)
         # A GPUArray does not tell its stream, so the call has to.
-        estimator.predict(frame, scene, out=depth, stream=stream.handle)
-        nearest = gpuarray.min(depth, stream=stream)
+        estimator.predict(frame, out=depth, stream=stream.handle)
+        nearest = gpuarray.min(depth, stream=stream)  # It passes over NaN, which is no reading.
         stream.synchronize()
         print(f"nearest: {float(nearest.get()):.2f} m")
 

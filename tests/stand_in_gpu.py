@@ -22,6 +22,7 @@ import onnxruntime
 import tensorrt_rtx
 from cuda.bindings import driver as real
 
+from wordepth_runtime.backends.cuda import array_at
 from wordepth_runtime.backends.gpu import gpu_name
 
 OK = real.CUresult.CUDA_SUCCESS
@@ -102,16 +103,16 @@ class Driver:
         self.enqueue(stream, lambda: np.copyto(*views))
 
     def _rows(self, address, pitch, row_bytes, height):
-        [start] = (start for start, block in self.device.items() if 0 <= int(address) - start < block.nbytes)
-        return np.ndarray((height, row_bytes), np.uint8, self.device[start], int(address) - start, (pitch, 1))
+        for start, block in self.device.items():
+            if 0 <= int(address) - start < block.nbytes:
+                return np.ndarray((height, row_bytes), np.uint8, block, int(address) - start, (pitch, 1))
+        self.calls["copy through the host"] += 1
+        return array_at(int(address), (height, pitch), np.uint8)
 
     def _cuMemcpy2DAsync(self, copy, stream):
         size = copy.WidthInBytes, copy.Height
         views = self._rows(copy.dstDevice, copy.dstPitch, *size), self._rows(copy.srcDevice, copy.srcPitch, *size)
         self.enqueue(stream, lambda: np.copyto(*views))
-
-    def _cuMemsetD2D32Async(self, address, pitch, bits, width, height, stream):
-        self.enqueue(stream, lambda: self._rows(address, pitch, 4 * width, height).view(np.uint32).fill(bits))
 
     def _cuPointerGetAttribute(self, attribute, address):
         return real.CUcontext(1)
@@ -186,7 +187,13 @@ class Engine:
         self.outputs = [tensor.name for tensor in self.session.get_outputs()]
         self.num_io_tensors, self.fusions_broken = len(tensors), network.num_outputs > len(self.outputs)
         self.get_tensor_name, self.get_tensor_dtype = self.names.__getitem__, self.dtypes.__getitem__
-        self.get_tensor_shape, self.is_shape_inference_io = self.shapes.__getitem__, self.shape_inputs.__contains__
+        self.get_tensor_shape = self.shapes.__getitem__
+
+    def is_shape_inference_io(self, name):
+        return name in self.shape_inputs and self.graph == "decoder"  # The sampler's outputs have a fixed size.
+
+    def get_tensor_location(self, name):
+        return tensorrt_rtx.TensorLocation.HOST if name in self.shape_inputs else tensorrt_rtx.TensorLocation.DEVICE
 
     def get_tensor_mode(self, name):
         return tensorrt_rtx.TensorIOMode.INPUT if name in self.inputs else tensorrt_rtx.TensorIOMode.OUTPUT
@@ -219,7 +226,7 @@ class Context:
         return self.output_shapes.get(name, (1,))
 
     def get_max_output_size(self, name):
-        return 4 * math.prod(self.get_tensor_shape(name))
+        return 4 * math.prod(self.get_tensor_shape(name)) if self.engine.gpu.knows_sizes else -1
 
     def execute_async_v3(self, stream):
         assert self.addresses.keys() == set(self.engine.names)
@@ -253,7 +260,7 @@ class Context:
 class StandInGpu:
     def __init__(self, monkeypatch):
         self.driver, self.engines, self.built, self.loaded = Driver(), {}, [], []
-        self.name, self.capturable = "Stand-in GPU", True
+        self.name, self.capturable, self.knows_sizes = "Stand-in GPU", True, True
         # The factor by which an engine's outputs are wrong.
         self.fault = lambda engine: 1
         gpu, parsed = self, []

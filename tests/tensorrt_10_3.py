@@ -9,9 +9,12 @@ OPERATORS = {
     *("AveragePool", "Conv", "Gemm", "MatMul", "ReduceL2", "ReduceMax", "ReduceMean", "Resize"),
     *("Cast", "Concat", "Constant", "ConstantOfShape", "DepthToSpace", "Expand", "Gather", "Identity", "Pad"),
     *("Reshape", "Shape", "Slice", "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze"),
+    *("And", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Not", "Or", "Where"),
+    *("GridSample", "MaxPool", "Pow", "Range", "ReduceMin", "ReduceSum", "Round", "Sign", "Softplus", "Tanh"),
 }
 # The input that holds the axes, which has to be a constant.
-AXES_INPUT = {"ReduceL2": 1, "ReduceMax": 1, "ReduceMean": 1, "Squeeze": 1, "Unsqueeze": 1, "Slice": 3, "Pad": 3}
+AXES_INPUT = {name: 1 for name in OPERATORS if name.startswith("Reduce")}
+AXES_INPUT |= {"Squeeze": 1, "Unsqueeze": 1, "Slice": 3, "Pad": 3}
 
 
 def assert_tensorrt_10_3_accepts(path):

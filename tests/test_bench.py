@@ -3,7 +3,7 @@ import json
 import onnx
 import pytest
 
-from helpers import difference, error_of, tiny_model
+from helpers import ROBOT_BUNDLE, difference, error_of, tiny_model
 from wordepth.model.checkpoint import save_checkpoint
 from wordepth_bench.cli import main
 from wordepth_bench.timing import Timing, time_in_turn
@@ -23,8 +23,8 @@ def test_the_report_as_a_table_and_as_json(bundle, tmp_path, capsys):
     assert main([str(bundle), *arguments]) == 0
     report, table = json.loads(out.read_text()), capsys.readouterr().out
     assert (report["backend"], report["threads"], report["frame"], report["grid"]) == ("cpu", 1, "320x240", "280x210")
-    assert list(report["stages"]) == ["prepare", "sampler", "decoder"]
-    for timing in (report["predict"], report["caption_hit"], report["caption_miss"], *report["stages"].values()):
+    assert list(report["stages"]) == ["prepare", "sampler", "decoder", "finish"]
+    for timing in (*map(report.get, ("predict", "guided", "caption_hit", "caption_miss")), *report["stages"].values()):
         assert 0 < timing["p50_ms"] <= timing["p95_ms"] <= timing["p99_ms"]
         assert f"{timing['p99_ms']:.2f}" in table
     assert report["fps"] == pytest.approx(1000 / report["predict"]["mean_ms"])
@@ -75,6 +75,16 @@ def test_calls_take_turns_and_the_warm_up_is_left_out(monkeypatch):
     assert order == ["a", "b"] * 5
     assert timings == {"a": Timing(*[1000] * 4), "b": Timing(*[3000] * 4)}
     assert Timing.of([step / 1000 for step in range(101)]) == Timing(50, 95, 99, 50)
+
+
+def test_json_replaces_only_an_earlier_report(tmp_path, capsys):
+    arguments = [str(ROBOT_BUNDLE), "--runs=1", "--frame=40x30", "--backend=cpu", "--json"]
+    (tmp_path / "notes.txt").write_text("mine")
+    assert "not an earlier report" in error_of(main([*arguments, f"{tmp_path}/notes.txt"]), capsys)
+    assert (tmp_path / "notes.txt").read_text() == "mine"
+    for _ in range(2):
+        assert main([*arguments, f"{tmp_path}/report.json"]) == 0
+    assert json.loads((tmp_path / "report.json").read_text())["precision"] == "int8"
 
 
 def test_bad_peers_get_one_message(bundle, tmp_path, capsys):

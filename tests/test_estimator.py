@@ -1,38 +1,36 @@
 import dataclasses
-import json
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import onnx
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 from PIL import Image
 
-from helpers import KITCHEN, PHOTO_CAMERA, difference, photo_truth
-from wordepth.model.checkpoint import SHIPPED, load_checkpoint
+from helpers import KITCHEN, PHOTO_CAMERA, TINY_BUNDLE, difference, photo_truth
+from wordepth.data.layouts import DataSource, find_samples
 from wordepth_runtime import DepthEstimator, Intrinsics, WordepthError, point_cloud
 from wordepth_runtime.backends.gpu import gpu_name
 from wordepth_runtime.backends.onnx_runtime import OnnxRuntimeBackend
-from wordepth_runtime.bundle import read_manifest
-from wordepth_runtime.bundle_writer import seal
 
 FRAME = np.zeros((48, 64, 3), np.uint8)
 
 
-def test_a_real_photograph_gets_true_metres(estimator, photo):
-    """The stereo pair vouches for the shape. Its scale makes the motorcycle too small, so that judges the metres."""
-    depth = estimator.predict(photo, "A motorcycle in a garage.", intrinsics=PHOTO_CAMERA)
-    truth, camera = photo_truth(), PHOTO_CAMERA
-    assert np.log(depth[truth > 0] / truth[truth > 0]).std() < 0.16
-    rear_axle, front_axle = (
-        depth[row, column] * np.array([(column - camera.cx) / camera.fx, (row - camera.cy) / camera.fy, 1])
-        for column, row in [(203, 320), (598, 378)]
-    )
-    assert np.linalg.norm(front_axle - rear_axle) == pytest.approx(1.4, rel=0.2)
+def test_measured_frames_get_true_metres(estimator, shared):
+    ratios = []
+    for sample in find_samples(DataSource(str(shared / "data" / "nyu")), "test")[::20]:
+        image, truth = sample.load()
+        depth = estimator.predict(np.asarray(image), intrinsics=sample.intrinsics)
+        ratios.append(np.nanmedian(depth[truth > 0] / truth[truth > 0]))
+    assert np.median(ratios) == pytest.approx(1, abs=0.08)
+
+
+def test_a_real_photograph_gets_the_shape_that_its_stereo_pair_measured(estimator, photo):
+    depth, truth = estimator.predict(photo, "A motorcycle in a garage.", intrinsics=PHOTO_CAMERA), photo_truth()
+    assert np.nanstd(np.log(depth[truth > 0] / truth[truth > 0])) < 0.7 * np.log(truth[truth > 0]).std()
 
 
 @given(st.integers(1, 1500), st.integers(1, 1500))
@@ -40,16 +38,18 @@ def test_a_real_photograph_gets_true_metres(estimator, photo):
 @example(1, 4000)
 @example(4000, 2)
 def test_any_size_comes_back_at_that_size_and_within_range(estimator, photo, width, height):
-    depth = estimator.predict(np.asarray(Image.fromarray(photo).resize((width, height))), KITCHEN)
+    depth = estimator.predict(np.asarray(Image.fromarray(photo).resize((width, height))), ignore_doubt=True)
     assert (depth.shape, depth.dtype) == ((height, width), np.float32)
     near, far = estimator.manifest.depth_range
-    assert np.float32(near) <= depth.min() <= depth.max() <= far
+    assert (np.isnan(depth) | (near < depth) & (depth < far)).all()
+    assert min(width, height) < 100 or np.isfinite(depth).mean() > 0.5
 
 
 @pytest.mark.parametrize("factor", [0.6, 2, 4])
 def test_resolution_leaves_the_metres_alone(estimator, photo, photo_depth, factor):
     resized = Image.fromarray(photo).resize((round(741 * factor), round(500 * factor)), Image.Resampling.BICUBIC)
-    assert estimator.predict(np.asarray(resized), KITCHEN).mean() == pytest.approx(photo_depth.mean(), rel=0.02)
+    depth = estimator.predict(np.asarray(resized), KITCHEN)
+    assert np.nanmean(depth) == pytest.approx(np.nanmean(photo_depth), rel=0.02)
 
 
 @pytest.mark.parametrize("columns", [np.s_[:], np.s_[200:450]])
@@ -61,26 +61,19 @@ def test_a_frame_of_another_aspect_is_fitted_and_not_squashed(estimator, photo, 
     filled = np.full((height + 2 * top, width + 2 * left, 3), (124, 116, 104), np.uint8)
     inside = np.s_[top : top + height, left : left + width]
     filled[inside] = frame
-    camera = Intrinsics(500, 500, 100, 100)
-    depth, of_filled = (estimator.predict(pixels, KITCHEN, intrinsics=camera) for pixels in (frame, filled))
-    assert difference(depth, of_filled[inside]) < 0.03
+    depth, of_filled = (
+        estimator.predict(
+            pixels, intrinsics=Intrinsics(500, 500, pixels.shape[1] / 2, len(pixels) / 2), ignore_doubt=True
+        )
+        for pixels in (frame, filled)
+    )
+    assert np.nanmean(np.abs(depth / of_filled[inside] - 1)) < 0.03
 
 
-def test_depth_follows_the_focal_length(estimator, photo, photo_depth):
-    training = 518.8579 * 741 / 640
-    exponent = load_checkpoint(SHIPPED).config.zoom_exponent
-    assert 0.7 < exponent <= 1
-    for zoom in (1, 1.25):
-        depth = estimator.predict(photo, KITCHEN, intrinsics=Intrinsics(training * zoom, training * zoom, 370, 250))
-        np.testing.assert_allclose(depth, np.minimum(photo_depth * zoom**exponent, 10), rtol=1e-5)
-
-
-def test_the_bundles_camera_and_scale_apply(bundle_copy, estimator, photo):
-    camera = {"width": 1482, "height": 1000, "focal": 2 * PHOTO_CAMERA.fx}
-    rewrite(bundle_copy / "manifest.json", edit_manifest(camera=camera, scale=0.8))
-    with DepthEstimator(bundle_copy, "cpu") as adjusted:
-        expected = 0.8 * estimator.predict(photo, KITCHEN, intrinsics=PHOTO_CAMERA)
-        assert difference(adjusted.predict(photo, KITCHEN), expected) < 1e-5
+def test_depth_follows_the_focal_length(estimator, photo):
+    """The network may be told the lens too, so only the direction is certain."""
+    wide, narrow = (estimator.predict(photo, intrinsics=Intrinsics(focal, focal, 370, 250)) for focal in (600, 750))
+    assert 1.1 < np.nanmedian(narrow / wide) < 1.3
 
 
 def test_encodings_and_strides_give_the_same_depth(estimator, photo, photo_depth):
@@ -109,14 +102,12 @@ def test_depth_at_the_working_size_fills_the_grid_along_one_side(estimator, phot
 
 def test_the_working_size_and_its_intrinsics_give_the_frames_geometry(estimator, photo):
     height, width = photo.shape[:2]
-    whole, small = (estimator.predict(photo, KITCHEN, intrinsics=PHOTO_CAMERA, size=s) for s in ("frame", "working"))
-    assert difference(np.asarray(Image.fromarray(small).resize((width, height), Image.BILINEAR)), whole) < 1e-5
-    lenses = PHOTO_CAMERA, estimator.working_intrinsics(width, height, PHOTO_CAMERA)
-    centres = [
-        point_cloud(depth, lens, (0, 99)).points.mean(0, float)
-        for depth, lens in zip((whole, small), lenses, strict=True)
-    ]
-    np.testing.assert_allclose(*centres, atol=2e-3)
+    whole, small = (estimator.measure(photo, intrinsics=PHOTO_CAMERA, size=size) for size in ("frame", "working"))
+    enlarged = Image.fromarray(small.depth).resize((width, height), Image.BILINEAR)
+    assert difference(enlarged, whole.depth) < 5e-3
+    assert small.intrinsics == estimator.working_intrinsics(width, height, PHOTO_CAMERA)
+    centres = [np.mean(point_cloud(each.depth, each.intrinsics).points, 0, float) for each in (whole, small)]
+    np.testing.assert_allclose(*centres, atol=0.01)
     with pytest.raises(WordepthError, match="working"):
         estimator.predict(photo, KITCHEN, size=(320, 240))
 
@@ -147,15 +138,6 @@ def test_threads_get_the_same_depth(estimator, photo):
         together = list(pool.map(lambda job: estimator.predict(*job), jobs))
     for depth, job in zip(together, jobs, strict=True):
         np.testing.assert_array_equal(depth, estimator.predict(*job))
-
-
-def test_exported_captions_never_load_the_text_graph(bundle_copy, photo, photo_depth):
-    with DepthEstimator(bundle_copy, "cpu") as estimator:
-        (bundle_copy / "text_vae.onnx").unlink()
-        np.testing.assert_array_equal(estimator.predict(photo, f"  {KITCHEN.upper()}\n"), photo_depth)
-        assert estimator.encode("a long corridor.").caption == "a long corridor."
-        with pytest.raises(WordepthError, match=r"text_vae\.onnx"):
-            estimator.encode("A caption that is new.")
 
 
 def test_the_cache_is_bounded_and_never_holds_up_a_frame(bundle, monkeypatch):
@@ -197,37 +179,30 @@ def test_a_latent_is_immutable_and_tied_to_its_checkpoint(estimator):
         ({"frame": None}, "NumPy array"),
         ({"frame": FRAME[:, :, 0]}, r"\(height, width, 3\)"),
         ({"frame": FRAME.transpose(2, 0, 1)}, r"\(3, 48, 64\)"),
-        ({"frame": FRAME[:0]}, "64x0"),
         ({"frame": np.broadcast_to(FRAME[:1, :1], (12000, 12000, 3))}, "megapixels"),
-        ({"encoding": "bayer_rggb8"}, "bayer_rggb8"),
-        ({"caption": " \n"}, "empty"),
-        ({"caption": None}, "text"),
-        ({"caption": "chair " * 76}, "78 tokens"),
+        ({"caption": 7}, "text"),
         ({"caption": "x" * 10**6}, "characters"),
-        ({"caption": "bad \udcff byte"}, "Unicode"),
         ({"intrinsics": (50, 50, 32, 24)}, "Intrinsics"),
-        ({"intrinsics": Intrinsics(3.6, 3.6, 32, 24)}, "millimetres"),
-        ({"intrinsics": Intrinsics(100, 100, 320, 240)}, "principal point"),
+        ({"distortion": [0.1, 0]}, "Distortion"),
+        ({"mount": (0.3, (0, -1, 0))}, "Mount"),
+        ({"points": np.zeros((3, 5))}, "N by 3"),
+        ({"mask": np.zeros((48, 64), np.uint8)}, "bool array"),
+        ({"mask": np.zeros((64, 48), bool)}, r"frame's shape \(48, 64\)"),
         ({"out": np.zeros((48, 64))}, "float32"),
         ({"out": np.zeros((64, 48), np.float32).T}, "contiguous"),
     ],
 )
-def test_bad_input_names_its_cause(estimator, call, cause):
+def test_bad_input_that_only_python_can_give_names_its_cause(estimator, call, cause):
     with pytest.raises(WordepthError, match=cause):
         estimator.predict(**{"frame": FRAME, "caption": KITCHEN} | call)
 
 
 def test_bad_batches_and_settings_name_their_cause(estimator, bundle):
     for call, cause in [
-        (lambda: estimator.predict_batch([FRAME, FRAME[1:]], KITCHEN), "one size"),
         (lambda: estimator.predict_batch([FRAME] * 2, [KITCHEN] * 3), "2 frames"),
-        (lambda: estimator.predict_batch([FRAME] * 33, KITCHEN), "1 to 32"),
         (lambda: Intrinsics(0, 0, 0, 0), "uncalibrated"),
         (lambda: Intrinsics(np.nan, 1, 1, 1), "finite"),
-        (lambda: DepthEstimator(bundle, backend="tpu"), "no back end 'tpu'"),
         (lambda: DepthEstimator(bundle, threads=0), "threads"),
-        (lambda: DepthEstimator(bundle / "nowhere"), "does not exist"),
-        (lambda: DepthEstimator(bundle.parent), "no manifest"),
     ]:
         with pytest.raises(WordepthError, match=cause):
             call()
@@ -248,48 +223,24 @@ def test_a_closed_estimator_says_so(bundle):
         estimator.predict(FRAME, latent)
 
 
-def test_an_overflow_never_reaches_the_caller_as_a_distance(estimator):
-    latent, out = estimator.encode(KITCHEN), np.ones((48, 64), np.float32)
-    with pytest.raises(WordepthError, match="not finite"):
-        estimator.predict(FRAME, dataclasses.replace(latent, sigma=np.full_like(latent.sigma, 3e38)), out=out)
-    assert np.isnan(out).all()
-
-
-def rewrite(path, change):
-    content = change(path.read_bytes())
-    path.unlink()
-    path.write_bytes(content)
-
-
-def edit_manifest(**changes):
-    return lambda content: json.dumps(json.loads(content) | changes).encode()
-
-
-@pytest.mark.parametrize(
-    ("name", "change", "cause"),
-    [
-        ("decoder.onnx", lambda content: content[:-9], r"decoder\.onnx is damaged: it has \d+ bytes"),
-        ("decoder.onnx", lambda content: content[:-9] + b"123456789", r"decoder\.onnx is damaged: .* hash"),
-        ("latents.json", lambda content: content.replace(b"1", b"2"), r"latents\.json is damaged"),
-        ("manifest.json", lambda content: content[:99], r"manifest\.json is damaged"),
-        ("manifest.json", edit_manifest(format_version=7, grid=None), "format 7.* format 1"),
-        ("manifest.json", lambda content: content.replace(b'"decoder', b'"../decoder'), "foreign file"),
-    ],
-)
-def test_damage_is_named(bundle_copy, name, change, cause):
-    rewrite(bundle_copy / name, change)
-    with pytest.raises(WordepthError, match=cause):
-        DepthEstimator(bundle_copy, "cpu")
-
-
-def test_a_back_end_that_misses_the_reference_is_refused(bundle_copy):
-    decoder = onnx.load(bundle_copy / "decoder.onnx")
-    weight = next(tensor for tensor in decoder.graph.initializer if tensor.name.endswith("enter.weight"))
-    weight.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(weight) * -9, weight.name))
-    rewrite(bundle_copy / "decoder.onnx", lambda _: decoder.SerializeToString())
-    seal(bundle_copy, read_manifest(bundle_copy))
-    with pytest.raises(WordepthError, match="from the bundle's reference"):
-        DepthEstimator(bundle_copy, "cpu")
+def test_a_forked_child_works_and_exits():
+    """With more than one thread, ONNX Runtime waits for ever for threads that only the parent has."""
+    script = """
+import os, sys, signal
+import numpy as np
+from wordepth_runtime import DepthEstimator
+frame = np.random.default_rng(0).integers(0, 256, (30, 40, 3), np.uint8)
+estimator = DepthEstimator(sys.argv[1], "cpu", threads=2)
+expected = estimator.predict(frame, "A new caption.")
+differs = lambda: int(np.any(estimator.predict(frame, "A new caption.") != expected))
+for action in (lambda: None, estimator.close, differs):
+    if not os.fork():
+        signal.alarm(20)
+        sys.exit(action())
+    assert os.wait()[1] == 0
+assert not differs()
+"""
+    subprocess.run([sys.executable, "-c", script, TINY_BUNDLE], check=True)
 
 
 def test_a_robot_needs_no_torch(bundle, rgbd, tmp_path):

@@ -12,7 +12,7 @@ import pytest
 import torch
 
 from wordepth_runtime import WordepthError
-from wordepth_runtime.backends.cuda import spoil
+from wordepth_runtime.backends.cuda import on_host
 from wordepth_runtime.backends.engine_chain import EngineChain
 from wordepth_runtime.backends.engine_profile import Range
 from wordepth_runtime.device_arrays import device_depth, device_frames
@@ -30,7 +30,7 @@ class GreenIsDepth:
     def __init__(self):
         self.addresses, self.shape = {}, None
         self.get_tensor_name, self.set_device_memory = self.names.__getitem__, lambda *_: None
-        self.get_tensor_mode = self.get_tensor_dtype = lambda name: name
+        self.get_tensor_location = self.get_tensor_mode = self.get_tensor_dtype = lambda name: name
         self.is_shape_inference_io, self.get_tensor_shape = lambda _: False, lambda _: self.shape[:3]
         self.get_max_output_size = lambda _: 4 * math.prod(LARGEST[:3])
         self.set_input_shape = lambda _, shape: setattr(self, "shape", shape) or True
@@ -49,10 +49,11 @@ class GreenIsDepth:
 
 @pytest.fixture
 def chain(monkeypatch, caplog):
-    monkeypatch.setattr("wordepth_runtime.backends.engine_chain.logger_for", lambda _: None)
+    monkeypatch.setattr("wordepth_runtime.backends.engine_compiler.logger_for", lambda _: None)
     trt = SimpleNamespace(
         Runtime=lambda _: SimpleNamespace(deserialize_cuda_engine=lambda _: GreenIsDepth()),
         TensorIOMode=SimpleNamespace(INPUT="frame"),
+        TensorLocation=SimpleNamespace(HOST=None),
         ExecutionContextAllocationStrategy=SimpleNamespace(USER_MANAGED=None),
         nptype={"frame": np.uint8, "depth": np.float32}.get,
     )
@@ -108,7 +109,9 @@ def test_host_and_gpu_arrays_mix(chain):
             chain.run({"frame": device_frames([on_gpu[0]], "rgb8", None, stacked=False)})["depth"],
         ):
             np.testing.assert_array_equal(depth, frames[..., 1])
-    spoil(target)
+    with on_host(target, np.float32, write_back=True) as copy:
+        np.testing.assert_array_equal(copy, frames[..., 1])
+        copy.fill(np.nan)
     assert out.isnan().all()
 
 

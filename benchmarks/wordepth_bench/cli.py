@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from wordepth.commands.common import add_backend, add_skips, count, frame_size, run_command
-from wordepth_runtime.files import write_json
+from wordepth_runtime.files import report_writer
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -39,8 +39,8 @@ def _bench(options: argparse.Namespace) -> None:
     from wordepth_bench.measure import Rivals, measure
     from wordepth_bench.table import format_report
 
+    write_report = report_writer(options.json, "predict", "fps", "stages")
     rivals = Rivals(options.vs, options.torch, options.skips)
     report = measure(options.bundle, options.backend, options.threads, options.frame, options.runs, rivals)
     print(format_report(report))
-    if options.json:
-        write_json(options.json, report)
+    write_report(report)

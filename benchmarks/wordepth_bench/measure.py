@@ -2,8 +2,9 @@
 
 import itertools
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from wordepth_bench import machine
 from wordepth_bench.peers import open_peer
 from wordepth_bench.startup import measure_startup, peak_memory_mb
 from wordepth_bench.timing import Timing, time_in_turn
-from wordepth_runtime import DepthEstimator, WordepthError
+from wordepth_runtime import DepthEstimator, Intrinsics, Mount, WordepthError
 from wordepth_runtime.bundle import Bundle, Size
 from wordepth_runtime.comparison import depth_difference
 
@@ -25,6 +26,8 @@ _SIDE_RUNS = 30
 # Both take two numbers of one token each. The first has ten words, and the second all of CLIP's 77 tokens.
 _NEW_CAPTION = "A room with {} chairs {} tables and a window"
 _LONGEST_CAPTION = "{} {}" + " a" * 73
+GUIDING_POINTS = 150
+_GUIDED = "with all that a robot knows"
 
 
 class Rivals(NamedTuple):
@@ -64,6 +67,8 @@ class Report(msgspec.Struct):
     versions: dict[str, str]
     predict: Timing
     fps: float
+    # `measure` with points and, if the bundle takes one, with a mount and the scan.
+    guided: Timing | None
     stages: dict[str, Timing]
     caption_hit: Timing
     caption_miss: Timing
@@ -84,9 +89,11 @@ def measure(bundle: Path, backend: str, threads: int | None, size: Size | None, 
         estimator = stack.enter_context(DepthEstimator(bundle, backend, threads))
         manifest, size = estimator.manifest, size or estimator.manifest.frame
         frame, caption, side_runs = _real_frame(bundle, size), manifest.generic_caption, min(runs, _SIDE_RUNS)
-        estimator.predict(frame, caption)
+        camera = manifest.camera.intrinsics_for(size.width, size.height)
+        predict = partial(estimator.predict, frame, intrinsics=camera, ignore_doubt=True)
+        predict()
         startup, memory = measure_startup(bundle, estimator.backend, threads, size)
-        stages = [estimator.time_stages(frame, caption) for _ in range(side_runs)]
+        stages = [estimator.time_stages(frame, **predict.keywords) for _ in range(side_runs)]
 
         numbers, start = itertools.product(range(10), repeat=2), time.perf_counter()
         estimator.encode(_NEW_CAPTION.format(*next(numbers)))
@@ -99,7 +106,10 @@ def measure(bundle: Path, backend: str, threads: int | None, size: Size | None, 
         captions, memory_with_text = time_in_turn(encodings, side_runs, "Timing captions"), peak_memory_mb()
 
         peers = {str(graph): open_peer(graph, estimator.backend, threads, stack) for graph in rivals.graphs}
-        calls = {"": lambda: estimator.predict(frame, caption)} | {file: peer.call for file, peer in peers.items()}
+        calls: dict[str, Callable[[], object]] = {"": predict}
+        if manifest.takes_points:
+            calls[_GUIDED] = _guided_call(estimator, frame, camera)
+        calls |= {file: peer.call for file, peer in peers.items()}
         device, rows = "", {}
         if rivals.checkpoint:
             from wordepth_bench.torch_rows import device_name, torch_rows
@@ -110,7 +120,7 @@ def measure(bundle: Path, backend: str, threads: int | None, size: Size | None, 
     ours = times.pop("")
     return Report(
         bundle=str(bundle),
-        precision=manifest.precision,
+        precision=estimator.precision,
         detail=manifest.detail,
         grid=str(manifest.grid),
         frame=str(size),
@@ -121,6 +131,7 @@ def measure(bundle: Path, backend: str, threads: int | None, size: Size | None, 
         versions=machine.versions(estimator.backend),
         predict=ours,
         fps=1000 / ours.mean_ms,
+        guided=times.get(_GUIDED),
         stages={stage: Timing.of([run[stage] for run in stages]) for stage in stages[0]},
         caption_hit=captions["hit"],
         caption_miss=captions["miss"],
@@ -143,6 +154,15 @@ def measure(bundle: Path, backend: str, threads: int | None, size: Size | None, 
             for name, depth in zip(rows, depths, strict=True)
         ],
     )
+
+
+def _guided_call(estimator: DepthEstimator, frame: NDArray[np.uint8], camera: Intrinsics) -> Callable[[], object]:
+    measure = partial(estimator.measure, frame, intrinsics=camera, ignore_doubt=True)
+    points = np.random.default_rng(0).choice(measure().cloud().points, GUIDING_POINTS)
+    if not estimator.manifest.robot:
+        return lambda: measure(points=points)
+    mount = Mount.from_angles(height=1, pitch=15)
+    return lambda: measure(points=points, mount=mount).scan()
 
 
 def _real_frame(bundle: Path, size: Size) -> NDArray[np.uint8]:

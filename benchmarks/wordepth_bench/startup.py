@@ -36,5 +36,5 @@ if __name__ == "__main__":
 
     folder, backend_name, thread_count, height, width = json.loads(sys.argv[1])
     with DepthEstimator(folder, backend_name, thread_count) as estimator:
-        estimator.predict(np.full((height, width, 3), 128, np.uint8), estimator.manifest.generic_caption)
+        estimator.predict(np.full((height, width, 3), 128, np.uint8))
         print(json.dumps([time.monotonic(), peak_memory_mb()]))

@@ -2,13 +2,17 @@
 
 from pathlib import Path
 
-from wordepth_bench.measure import Report
+from wordepth_bench.measure import GUIDING_POINTS, Report
 
 
 def format_report(report: Report) -> str:
     rows = [
         ("predict, whole call", report.predict, f"{report.fps:.1f} frames a second"),
         *((f"  {stage}", timing, "") for stage, timing in report.stages.items()),
+        *(
+            (f"measure, {GUIDING_POINTS} points", timing, "with a mount and the scan, if the bundle takes one")
+            for timing in filter(None, [report.guided])
+        ),
         ("caption, cache hit", report.caption_hit, ""),
         (
             "caption, cache miss",

@@ -13,7 +13,7 @@ from wordepth_runtime.frames import centres
 from wordepth_runtime.graph_inputs import mount_input, points_input
 from wordepth_runtime.points import MAX_POINTS
 
-# Roughly the reference photograph's, and off in each direction, so that levelling has work to do.
+# Near the reference photograph's own, but off in each direction, so that levelling has work to do.
 _MOUNT = Mount.from_angles(1.0, pitch=12, roll=2)
 _POINTS_A_SIDE = 7
 
