@@ -88,7 +88,7 @@ FILES = {
         BARREL,
     ),
     "ORB-SLAM": (
-        '%YAML:1.0\nCamera.type: "KannalaBrandt8"\n'
+        '# Front\n%YAML:1.0\nCamera.type: "KannalaBrandt8"\n'
         + "".join(f"Camera1.{line}\n" for line in [*PLAIN.splitlines(), *(f"k{n + 1}: {k}" for n, k in enumerate(F))])
         + "Camera.width: 640\nCamera.height: 480\nCamera.newWidth: 320\nViewer.PointSize:2\nViewer.ViewpointF: 500",
         SIZE,
@@ -113,6 +113,7 @@ FILES = {
         BARREL,
     ),
     "a tuple": (f"K: {K}\nD: {F}\nfisheye_model: 1\nDIM: !!python/tuple [640, 480]", SIZE, FISHEYE),
+    "pasted JSON": ('{\n  // front: left\n  "fx":\xa0500, "fy":510, "cx": "322", "cy": 238,\n}', None, NONE),
     "a size as text": (PLAIN + "resolution: 640x480", SIZE, NONE),
     "a matrix": ("# K\n5e2 0 322\n0 510 238\n0 0 1\n", None, NONE),
     "a padded matrix": ("500,0,322,0\n0,510,238,0\n0,0,1,0\n0,0,0,1\n", None, NONE),

@@ -37,7 +37,7 @@ def read_settings(path: Path) -> list[Setting]:
     with explained("cannot read it", OSError):
         if path.stat().st_size > MAX_BYTES:
             raise WordepthError(f"it is larger than the limit of {MAX_BYTES // 2**20} MiB")
-    text = read_text(path).lstrip("\r\n")
+    text = read_text(path).replace("\xa0", " ")
     with explained("it is not YAML, JSON or XML", yaml.YAMLError, ElementTree.ParseError):
         if not text.lstrip().startswith("<"):
             return _Flattener().settings(list(_yaml_documents(text)))
@@ -57,8 +57,8 @@ def _xml_tree(element: ElementTree.Element, depth: int) -> _Tree:
 
 
 def _yaml_documents(text: str) -> Iterator[_Tree]:
-    """JSON is YAML too. OpenCV's dialect has a first line of its own, and needs no space after a key."""
-    text = re.sub(r"(?m)^([ \t]*[\w.]+):(?=\S)", r"\1: ", text.removeprefix("%YAML:1.0"))
+    """JSON is YAML too, but for `//` comments. OpenCV's dialect has its own directive, and needs no space after keys."""
+    text = re.sub(r"(?m)^([ \t]*[\w.]+):(?=\S)", r"\1: ", re.sub(r"(?m)^(%YAML:1\.0|[ \t]*//.*)", "", text))
     # libyaml reads ahead through a run of brackets, and would fail on a limit of its own.
     _check_depth(max(map(len, re.findall(r"[\[{]+", text)), default=0))
     events, anchors = yaml.parse(text, yaml.CBaseLoader), {}
