@@ -19,7 +19,7 @@ lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/mypy --python-version 3.10 --no-site-packages --no-warn-unused-ignores $(addprefix -p ,$(ROBOT_PACKAGES))
+	$(BIN)/mypy --python-version 3.10 $(addprefix -p ,$(ROBOT_PACKAGES))
 	$(BIN)/lint-imports --no-cache
 
 TRAIN = $(BIN)/wordepth train --data "$(DATA)"

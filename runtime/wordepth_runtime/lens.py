@@ -75,7 +75,9 @@ def lens_of_matrices(
 ) -> Lens | None:
     """From K and P by rows, either of which may be empty or zero. With P alone, the frames can only be rectified."""
     raw, rectified = (_intrinsics(matrix, size) if any(matrix[:1]) else None for matrix in (k, p))
-    return Lens(raw, distortion, rectified) if raw else rectified and Lens(rectified)
+    if raw:
+        return Lens(raw, distortion, rectified)
+    return Lens(rectified) if rectified else None
 
 
 def _intrinsics(matrix: Sequence[float], size: tuple[int, int] | None) -> Intrinsics:

@@ -57,11 +57,12 @@ def _xml_tree(element: ElementTree.Element, depth: int) -> _Tree:
 
 
 def _yaml_documents(text: str) -> Iterator[_Tree]:
-    """JSON is YAML too, but for `//` comments. OpenCV's dialect has its own directive, and needs no space after keys."""
+    """JSON is YAML too, but for // comments. OpenCV has a directive of its own, and needs no space after a key."""
     text = re.sub(r"(?m)^([ \t]*[\w.]+):(?=\S)", r"\1: ", re.sub(r"(?m)^(%YAML:1\.0|[ \t]*//.*)", "", text))
     # libyaml reads ahead through a run of brackets, and would fail on a limit of its own.
     _check_depth(max(map(len, re.findall(r"[\[{]+", text)), default=0))
-    events, anchors = yaml.parse(text, yaml.CBaseLoader), {}
+    events = yaml.parse(text, yaml.CBaseLoader)
+    anchors: dict[str | None, _Tree] = {}
 
     def tree(event: Any, depth: int) -> _Tree:
         _check_depth(depth)

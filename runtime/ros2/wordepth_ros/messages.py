@@ -71,7 +71,7 @@ def transform_message(parent: Header, child: str, pose: NDArray[np.float64]) -> 
     turn, trace = pose[:3, :3], np.trace(pose[:3, :3])
     axis = (turn - turn.T)[[2, 0, 1], [1, 2, 0]]
     outer = np.block([[turn + turn.T + (1 - trace) * np.eye(3), axis[:, None]], [axis, 1 + trace]])
-    row = outer[outer.diagonal().argmax()]
+    row = outer[np.argmax(outer.diagonal())]
     rotation = Quaternion(**dict(zip("xyzw", (row / np.linalg.norm(row)).tolist(), strict=True)))
     translation = Vector3(**dict(zip("xyz", pose[:3, 3].tolist(), strict=True)))
     return TransformStamped(
