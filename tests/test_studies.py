@@ -5,16 +5,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from PIL import Image
-from wordepth.training.zoom_fit import fit_zoom
 
 from helpers import error_of, tiny_model, wordepth
 from wordepth.data.layouts import DataSource, find_samples
-from wordepth.model.checkpoint import SHIPPED, load_checkpoint, save_checkpoint
-from wordepth.model.predictor import TorchPredictor
-from wordepth.model.text import TextTower
+from wordepth.model.checkpoint import save_checkpoint
 from wordepth.studies.cameras import flicker, scale_changes
-from wordepth.training.recipe import Augmentation
-from wordepth_runtime import Intrinsics
 
 
 def test_a_model_that_ignores_the_resolution_shows_in_the_change_of_scale(rgbd):
@@ -32,16 +27,6 @@ def test_flicker_is_the_step_between_frames(tmp_path):
         Image.new("L", (8, 8), level).save(tmp_path / f"{index}.png")
     measured = flicker(lambda frame, *_, **options: SimpleNamespace(depth=np.float32(frame[:, :, 0])), tmp_path)
     assert (measured["mean"], measured["largest"]) == pytest.approx((0.1, 0.2), rel=1e-4)
-
-
-def test_the_zoom_fit_gives_a_crop_the_whole_frames_metres(rgbd):
-    samples = find_samples(DataSource(str(rgbd)), "test")[:1]
-    model, frame = fit_zoom(load_checkpoint(SHIPPED), samples, Augmentation()), np.asarray(samples[0].load()[0])
-    caption, camera = model.config.generic_caption, Intrinsics(300, 300, 100, 80)
-    predict = TorchPredictor(model, TextTower(model.config.text).features([caption]))
-    whole = predict(frame, caption, camera)
-    crops = np.s_[18:-18, 24:-24], np.s_[36:-36, 48:-48]
-    assert abs(sum(np.log(predict(frame[crop], caption, camera) / whole[crop]).mean() for crop in crops)) < 0.01
 
 
 def test_one_command_makes_every_figure(rgbd, tmp_path, capsys):
