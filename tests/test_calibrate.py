@@ -10,13 +10,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from helpers import KITCHEN, difference, error_of, wordepth
-from wordepth.calibrate.measurements import survey_frames, survey_tape
-from wordepth.calibrate.scale_fit import Measurement, fit_scale
+from helpers import KITCHEN, error_of, wordepth
+from wordepth.calibrate.measurements import fitting_samples, survey_frames, survey_tape
+from wordepth.calibrate.scale_fit import Pairs, fit_scale
 from wordepth.calibrate.tape import read_tape
 from wordepth_runtime import DepthEstimator, Intrinsics, WordepthError
 from wordepth_runtime.bundle import read_manifest
-from wordepth_runtime.calibration import Calibration
+from wordepth_runtime.lens import Lens
 
 LENS, FACTOR, RANGE = Intrinsics(220, 220, 160, 120), 1.3, (0.1, 10)
 PIXELS = [(20, 220), (300, 225), (160, 230), (120, 130)]
@@ -31,7 +31,7 @@ def site(estimator, photo, tmp_path_factory):
         view = photo[:480:2, 40 * index : 40 * index + 640 : 2]
         depth = FACTOR * estimator.predict(view, KITCHEN, intrinsics=LENS)
         Image.fromarray(view).save(folder / "rgb" / f"{index}.png")
-        Image.fromarray(np.rint(depth * 1000).astype(np.uint16)).save(folder / "depth" / f"{index}.png")
+        Image.fromarray(np.rint(np.nan_to_num(depth) * 1000).astype(np.uint16)).save(folder / "depth" / f"{index}.png")
         for x, y in PIXELS:
             tape = depth[y, x] * np.linalg.norm([(x - LENS.cx) / LENS.fx, (y - LENS.cy) / LENS.fy, 1])
             lines.append(f"rgb/{index}.png,{x},{y},{tape:.3f}")
@@ -51,11 +51,11 @@ def errors_in(report):
 
 
 def test_rgbd_frames_give_a_bundle_with_the_camera_and_the_scale(calibrate, bundle, site, tmp_path, capsys):
-    assert calibrate(bundle, "--data", site) == 0
+    assert calibrate(bundle, "--data", site, "--mount", "none") == 0
     assert errors_in(capsys.readouterr().out) == pytest.approx([100 * (1 - 1 / FACTOR), 0], abs=0.2)
     with DepthEstimator(tmp_path / "new", "cpu") as estimator:
         depth = estimator.predict(np.asarray(Image.open(site / "rgb" / "0.png")), KITCHEN)
-    assert difference(depth, np.asarray(Image.open(site / "depth" / "0.png")) / 1000) < 0.002
+    assert np.nanmean(np.abs(np.asarray(Image.open(site / "depth" / "0.png")) / 1000 / depth - 1)) < 0.002
     assert read_manifest(bundle).scale == 1
 
 
@@ -78,11 +78,11 @@ def test_a_refusal_writes_and_replaces_nothing(calibrate, bundle, site, tmp_path
 
 
 def test_what_cannot_be_measured_is_named(estimator, site, tmp_path):
-    data, lens = shutil.copytree(site, tmp_path / "data"), Calibration(LENS)
-    table = (data / "tape.csv").read_text()
+    data, lens = shutil.copytree(site, tmp_path / "data"), Lens(LENS)
+    table, tape = (data / "tape.csv").read_text(), partial(survey_tape, estimator.measure, data / "tape.csv", KITCHEN)
     with pytest.raises(WordepthError, match="--assume-intrinsics"):
-        survey_tape(estimator, data / "tape.csv", KITCHEN, None, assume=False)
-    assumed = survey_tape(estimator, data / "tape.csv", KITCHEN, None, assume=True).camera
+        tape(None, "auto", None)
+    assumed = tape(None, "auto", estimator.manifest.camera).camera
     assert assumed.field_of_view == pytest.approx(estimator.manifest.camera.field_of_view)
     for text, cause in [
         (f"{table}\nrgb/0.png,320,5,2", r"line 14: \(320, 5\) is outside"),
@@ -91,16 +91,19 @@ def test_what_cannot_be_measured_is_named(estimator, site, tmp_path):
     ]:
         (data / "tape.csv").write_text(text)
         with pytest.raises(WordepthError, match=cause):
-            survey_tape(estimator, data / "tape.csv", KITCHEN, lens, assume=False)
+            tape(lens, "auto", None)
+    (data / "tape.csv").write_text(table)
+    with pytest.raises(WordepthError, match="fits one of about 161x121"):
+        tape(Lens(Intrinsics(110, 110, 80, 60)), "auto", None)
     for name in ("0.png", "1.png"):
         Image.new("RGB", (320, 240)).save(data / "rgb" / name)
-    with pytest.raises(WordepthError, match="takes 2 frames"):
-        survey_frames(estimator, data, KITCHEN)
+    with pytest.raises(WordepthError, match=r"takes 2 usable frames.*\n.*0\.png: the frame is blank"):
+        survey_frames(estimator.measure, fitting_samples(data, read_captions=False), KITCHEN)
 
 
 def frames(*truths):
     predicted = np.linspace(1, 3, 50, dtype=np.float32)
-    return [Measurement(f"frame {n}", str(n), predicted, truth(predicted)) for n, truth in enumerate(truths)]
+    return [Pairs(f"frame {n}", str(n), predicted, truth(predicted)) for n, truth in enumerate(truths)]
 
 
 def times(*factors):
@@ -138,6 +141,8 @@ def test_a_fit_that_the_data_does_not_support_is_refused(measurements, cause):
         "Measured on Monday\n\nnote\tdistance_mm\tfile\tpixel_x\tpixel_y\ndoor\t1524\tKüche 1.jpg\t10.0\t20\n",
         'image, u, v, range [ft],\n# the door\n"Küche 1.jpg", 10, 20, 5,\n',
         "image|x|y|distance\nKüche 1.jpg|10|20|152.4 cm",
+        "image,x,y,distance,Distance unit\nKüche 1.jpg,10,20,1.666666667,yd\n",
+        'Taken with a 35 mm lens\nimage,x,y,distance,note\nKüche 1.jpg,10,20,1.524,"a door,\nwhite"\n',
     ],
 )
 def test_tables_as_people_save_them(tmp_path, table):
@@ -156,7 +161,16 @@ def test_tables_as_people_save_them(tmp_path, table):
         ("image,x,y,distance\na.jpg,-1,2,3", "the x '-1'"),
         ("image,x,y,distance\na.jpg,1,2,0", "zero"),
         ("image;x;y;distance_mm\na.jpg;1;2;1,524", "thousands or decimals"),
-        ("image,x,y,distance_yd\na.jpg,1,2,3", "no unit"),
+        ("image,x,y,distance_paces\na.jpg,1,2,3", "no unit"),
+        ("image,x,y,distance,unit\na.jpg,1,2,3,paces", "line 2: the unit 'paces'"),
+        ("image,x,y,distance_m,unit\na.jpg,1,2,3,ft", "not that of the heading"),
+        ("image,x,y,distance,Einheit\na.jpg,1,2,3,yd", "other than metres"),
+        ("All in yards\nimage,x,y,distance\na.jpg,1,2,3", "other than metres"),
+        ('image,x,y,distance,note\na.jpg,1,2,3,\na.jpg,1,2,3,"door\nb.jpg,1,2,3,\n', "line 3 opens a quote"),
+        ('image,x,y,distance,note\na.jpg,1,2,3,"door\nb.jpg,1,2,3,"wall\nc.jpg,1,2,3,', "line 2 opens a quote"),
+        pytest.param("image,x,y,distance\n" + "a.jpg,1,2,3\n" * 10_000, "more than 10000 lines", id="long"),
+        pytest.param("image,x,y,distance" + "," * 256, "more than 256 columns", id="wide"),
+        pytest.param("image,x,y,distance\na.jpg,1,2," + "1" * 2**20, "1 MB", id="large"),
         ("image,x,y,distance,depth\na.jpg,1,2,3,3", "both 'distance' and 'depth'"),
     ],
 )

@@ -1,16 +1,17 @@
 import json
 import os
+import tracemalloc
 
-import cv2
 import numpy as np
 import plyfile
 import pytest
 from PIL import ExifTags, Image
 
-from helpers import KITCHEN, difference, error_of, wordepth
-from wordepth.media.lenses import read_calibration
-from wordepth.media.outputs import write_depth
-from wordepth_runtime import Distortion, Intrinsics, point_cloud
+from helpers import KITCHEN, TINY_VIT_BUNDLE, difference, error_of, wordepth
+from wordepth.media.marks import Source
+from wordepth.media.outputs import write_depth, write_ply
+from wordepth.media.pictures import sheet
+from wordepth_runtime import Distortion, Intrinsics, Measurement
 
 ROS_YAML = """image_width: 1482
 image_height: 1000
@@ -30,22 +31,29 @@ def predict(bundle, tmp_path):
 
 
 @pytest.fixture
+def quick(tmp_path):
+    return lambda *arguments, out=tmp_path / "out": wordepth("predict", TINY_VIT_BUNDLE, *arguments, "--out", out)
+
+
+@pytest.fixture
 def image(photo, tmp_path):
     (tmp_path / "in").mkdir()
     Image.fromarray(photo).save(tmp_path / "in" / "garage.png", compress_level=0)
     return tmp_path / "in" / "garage.png"
 
 
-def test_the_three_formats(predict, image, photo_depth, tmp_path, capsys):
-    assert [predict(image), predict(image, "--format", "npy"), predict(image, "--format", "color")] == [0, 0, 0]
+def test_several_formats_at_once(predict, image, photo_depth, tmp_path, capsys):
+    assert [predict(image), predict(image, "--format", "npy", "--format", "color", "--format", "ply")] == [0, 0]
+    assert len(list((tmp_path / "out").iterdir())) == 4
     np.testing.assert_array_equal(np.load(tmp_path / "out" / "garage.npy"), photo_depth)
     millimetres = np.asarray(Image.open(tmp_path / "out" / "garage.png"))
     assert millimetres.dtype == np.uint16
-    assert np.abs(millimetres - 1000 * photo_depth).max() < 0.501
+    assert np.abs(millimetres - 1000 * np.nan_to_num(photo_depth)).max() < 0.501
     brightness = np.asarray(Image.open(tmp_path / "out" / "garage.color.png").convert("L"))
-    assert np.corrcoef(brightness[:500].ravel(), np.log(photo_depth).ravel())[0, 1] < -0.98
+    read = np.isfinite(photo_depth)
+    assert np.corrcoef(brightness[:500][read], np.log(photo_depth[read]))[0, 1] < -0.98
     assert np.ptp(brightness[510]) > 200  # The scale.
-    assert capsys.readouterr().err.count("field of view of 63 degrees") == 3
+    assert capsys.readouterr().err.count("field of view of 63 degrees") == 2
 
 
 def test_a_depth_too_large_for_a_png_does_not_wrap(tmp_path):
@@ -87,8 +95,8 @@ def test_every_way_to_give_the_camera(predict, image, photo, estimator, tmp_path
     exif = Image.Exif()
     exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.FocalLengthIn35mmFilm] = 39  # 806 pixels on this diagonal.
     Image.fromarray(photo).save(image.with_suffix(".webp"), exif=exif.tobytes(), lossless=True, method=0)
-    assert predict(image.with_suffix(".webp"), "--format", "npy") == 0
-    assert np.median(np.load(tmp_path / "out" / "garage.npy") / expected) == pytest.approx(1.006, abs=0.002)
+    assert predict(image.with_suffix(".webp"), "--format", "npy", out=tmp_path / "exif") == 0
+    assert difference(np.load(tmp_path / "exif" / "garage.npy"), expected) < 0.015
     assert "field of view" not in capsys.readouterr().err
 
 
@@ -133,8 +141,8 @@ def test_a_cloud_opens_in_another_reader(predict, image, photo, estimator, tmp_p
         assert predict(image, "--format", "ply", "--camera", tmp_path / "ros.yaml") == 0
     vertices = plyfile.PlyData.read(tmp_path / "out" / "garage.ply")["vertex"].data
     assert vertices.dtype.descr[:3] == [("x", "<f4"), ("y", "<f4"), ("z", "<f4")]
-    depth, distortion = estimator.predict(photo, KITCHEN, intrinsics=lens), Distortion("plumb_bob", coefficients)
-    points, colours = point_cloud(depth, lens, estimator.manifest.depth_range, distortion=distortion, frame=photo)
+    result = estimator.measure(photo, KITCHEN, intrinsics=lens, distortion=Distortion("plumb_bob", coefficients))
+    points, colours = result.cloud(frame=photo)
     np.testing.assert_allclose(np.stack([vertices[axis] for axis in "xyz"], 1), points, atol=1e-4)
     np.testing.assert_array_equal(np.stack([vertices[name] for name in ("red", "green", "blue")], 1), colours)
 
@@ -145,22 +153,91 @@ def test_a_blank_image_gets_no_made_up_depth(predict, tmp_path, capsys):
     assert not np.asarray(Image.open(tmp_path / "out" / "glare.png")).any()
     assert np.isnan(np.load(tmp_path / "out" / "glare.npy")).all()
     assert plyfile.PlyData.read(tmp_path / "out" / "glare.ply")["vertex"].count == 0
-    assert "Nothing to see in" in capsys.readouterr().err
+    assert "glare.jpg, the frame is blank" in capsys.readouterr().err
 
 
-def test_opencvs_file_and_a_binned_window(tmp_path):
-    storage = cv2.FileStorage(str(tmp_path / "opencv.yml"), cv2.FILE_STORAGE_WRITE)
-    storage.write("camera_matrix", np.array([[800.0, 0, 370], [0, 810, 250], [0, 0, 1]]))
-    storage.write("distortion_coefficients", np.array([[-0.25, 0, 0, 0, 1e-5]]))
-    storage.release()
-    calibration = read_calibration(tmp_path / "opencv.yml")
-    assert calibration.intrinsics == Intrinsics(800, 810, 370, 250)
-    assert calibration.distortion == Distortion("plumb_bob", [-0.25, 0, 0, 0, 1e-5])
-    (tmp_path / "echo.yaml").write_text(
-        "height: 1000\nwidth: 1482\nk: [1600., 0., 740.5, 0., 1600., 500.5, 0., 0., 1.]\nbinning_x: 2\nbinning_y: 2\n"
-        "roi: {x_offset: 100, y_offset: 20, height: 960, width: 1280, do_rectify: false}\n---\n"
-    )
-    assert read_calibration(tmp_path / "echo.yaml").for_frame(640, 480) == Intrinsics(800, 800, 320, 240)
+def test_a_doubt_can_be_overridden_and_is_still_told(quick, tmp_path, capsys):
+    Image.new("RGB", (64, 48), "white").save(tmp_path / "glare.jpg")
+    assert quick(tmp_path / "glare.jpg", "--format", "npy", "--ignore-doubt") == 0
+    assert np.isfinite(np.load(tmp_path / "out" / "glare.npy")).all()
+    assert "the frame is blank" in capsys.readouterr().err
+
+
+def test_the_robots_body_has_no_reading_in_any_format(predict, image, photo, estimator, tmp_path, capsys):
+    body = np.zeros(photo.shape[:2], bool)
+    body[400:, 100:300] = True
+    Image.fromarray(body.astype(np.uint8)).save(mask := tmp_path / "mask.png")  # As labelling tools save it: 0 and 1.
+    kinds = [part for kind in ("png", "npy", "error", "ply") for part in ("--format", kind)]
+    assert predict(image, "--mask", mask, *kinds) == 0
+    out, expected = tmp_path / "out", estimator.measure(photo, KITCHEN, mask=body)
+    assert np.isnan(expected.depth[body]).all()
+    np.testing.assert_array_equal(np.load(out / "garage.npy"), expected.depth)
+    np.testing.assert_array_equal(np.load(out / "garage.error.npy"), expected.error)
+    np.testing.assert_array_equal(np.asarray(Image.open(out / "garage.png")) == 0, np.isnan(expected.depth))
+    assert 0 < plyfile.PlyData.read(out / "garage.ply")["vertex"].count <= (~body).sum()
+    capsys.readouterr()
+    assert "is no mask" in error_of(predict(image, "--mask", image), capsys)
+
+
+@pytest.mark.parametrize("kind", ["png", "npy", "ply", "color"])
+def test_another_inputs_result_is_never_replaced(quick, photo, tmp_path, capsys, kind):
+    for side, view in (("left", photo[:48, :64]), ("right", photo[100:160, :64])):
+        (tmp_path / "a" / side).mkdir(parents=True)
+        Image.fromarray(view).save(tmp_path / "a" / side / "0001.png")
+    assert quick(tmp_path / "a" / "left", "--format", kind, out=tmp_path / "a" / "out") == 0
+    [result] = (tmp_path / "a" / "out").iterdir()
+    first = result.read_bytes()
+    assert "another input" in error_of(quick(tmp_path / "a" / "right", "--format", kind, out=result.parent), capsys)
+    assert result.read_bytes() == first
+    # The same command still runs, after the project has moved and the picture has been taken again.
+    moved = (tmp_path / "a").rename(tmp_path / "b")
+    (moved / "right" / "0001.png").replace(moved / "left" / "0001.png")
+    assert quick(moved / "left", "--format", kind, out=moved / "out") == 0
+    assert (moved / "out" / result.name).read_bytes() != first
+
+
+def test_a_result_that_names_no_input_is_replaced(quick, image, tmp_path):
+    """The first release wrote such files."""
+    write_depth(tmp_path / "out" / "garage.npy", np.ones((2, 2), np.float32), "npy", (1, 2))
+    assert quick(image, "--format", "npy") == 0
+    assert np.load(tmp_path / "out" / "garage.npy", mmap_mode="r").shape == (500, 741)
+
+
+def test_every_picture_in_a_phones_folder_is_written_or_named(quick, photo, tmp_path, capsys):
+    (folder := tmp_path / "DCIM").mkdir()
+    picture = Image.fromarray(photo[:48, :64])
+    for name in ("a.jpg", "a.color.jpg", "b.HEIC", "c.avif"):
+        picture.save(folder / name)
+    picture.save(folder / "c.DNG", "TIFF")
+    picture.save(folder / "pages.tif", save_all=True, append_images=[picture])
+    (folder / "b.MOV").touch()
+    for number in range(12):
+        (folder / f"link{number}.png").symlink_to("nowhere")
+    assert quick(folder, "--format", "png", "--format", "color") == 1
+    errors = capsys.readouterr().err
+    assert all(name in errors for name in ("c.DNG", "pages.tif", "b.MOV", *(f"link{n}.png" for n in range(12))))
+    stems = ("a.jpg", "a.color.jpg", "b", "c")
+    written = {path.name for path in (tmp_path / "out").iterdir()}
+    assert written == {stem + suffix for stem in stems for suffix in (".png", ".color.png")}
+
+
+def test_a_large_cloud_is_written_in_little_memory(tmp_path):
+    depth, frame = np.full((2000, 3000), 2, np.float32), np.zeros((2000, 3000, 3), np.uint8)
+    result = Measurement(depth, depth, None, Intrinsics(2400, 2400, 1500, 1000))
+    tracemalloc.start()
+    write_ply(tmp_path / "large.ply", result.cloud_bands(frame=frame), Source(tmp_path))
+    kept, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert plyfile.PlyData.read(tmp_path / "large.ply")["vertex"].count == depth.size
+    assert peak - kept < (tmp_path / "large.ply").stat().st_size / 2
+
+
+def test_accents_are_drawn():
+    def drawn(title):
+        return sheet([(title, Image.new("RGB", (640, 8)))], 1).tobytes()
+
+    assert len({drawn(letter) for letter in "eéèêüñłßж"}) == 9
+    assert drawn("e\u0301") == drawn("é")
 
 
 def test_one_bad_image_is_named_and_the_rest_are_written(predict, image, tmp_path, capsys):
@@ -178,10 +255,15 @@ def test_bad_arguments_get_one_message(predict, image, tmp_path, capsys):
         ([tmp_path / "empty"], "no images"),
         ([image, "--intrinsics", "800,370,250"], "four numbers"),
         ([image, "--intrinsics", "4.2,4.2,370,250"], "millimetres"),
-        ([image, "--camera", tmp_path / "wide.yaml"], "calibration is for 1920x1000"),
+        ([image, "--camera", tmp_path / "wide.yaml"], "lens is for 1920x1000"),
         ([image, "--camera", tmp_path / "other.yaml"], "camera_matrix"),
-        ([image, "--camera", image], "UTF-8"),
+        ([image, "--camera", image], "cannot use the camera file"),
         ([image, "--format", "mp4"], "videos and bags"),
+        ([image, "--intrinsics", "400,400,185,125"], "371x251"),
+        ([image, "--mount", "0.3"], "HEIGHT,PITCH"),
+        ([image, "--mount", "0,3;10"], "HEIGHT,PITCH"),
+        ([image, "--mount", "30,10"], "metres"),
+        ([image, "--points-topic", "/scan"], "for bags"),
     ]:
         assert cause in error_of(predict(*arguments), capsys)
     assert not (tmp_path / "out").exists()

@@ -8,13 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from wordepth_runtime.decoding import UNREADABLE, decoded_rgb
+from wordepth_runtime.decoding import UNREADABLE, decoded_rgb, demosaiced, eight_bit
 from wordepth_runtime.distortion import Distortion
 from wordepth_runtime.errors import WordepthError, explained
-from wordepth_runtime.frames import Frame, frame_from_buffer
+from wordepth_runtime.frames import Frame, Pixels, frame_from_buffer
 from wordepth_runtime.lens import Lens, is_rectified, lens_of_matrices  # noqa: F401
 from wordepth_runtime.mount import Mount
 
+# OpenCV's names for plain channels, and what each may stand for.
+UNORDERED_ENCODINGS = {"8UC3": ("bgr8", "rgb8"), "8UC4": ("bgra8", "rgba8")}
+_BAYER = re.compile("bayer_(rggb|bggr|gbrg|grbg)(8|16)")
 _FLOAT_FIELDS = {7: "f4", 8: "f8"}
 # Of the optical axis. A camera_link, which is often mistaken for the optical frame, seems to look at the ceiling.
 _STEEPEST_UP = 0.7
@@ -23,17 +26,36 @@ _CODECS = ("JPEG", "PNG", "TIFF", "WEBP")
 
 def read_image_message(message: Any) -> tuple[Frame, str]:
     """The frame of an `Image` or a `CompressedImage`, and its encoding."""
-    if not hasattr(message, "format"):
-        layout = message.width, message.height, message.encoding, message.step
-        return frame_from_buffer(message.data, *layout, big_endian=bool(message.is_bigendian)), message.encoding
+    if not len(message.data):
+        raise WordepthError("the image message is empty")
+    if hasattr(message, "format"):
+        return _decompressed(message), "rgb8"
+    if message.encoding in UNORDERED_ENCODINGS:
+        raise WordepthError(
+            f"the encoding {message.encoding} does not say whether red or blue comes first; "
+            f"publish it as {' or '.join(UNORDERED_ENCODINGS[message.encoding])}"
+        )
+    bayer = _BAYER.fullmatch(message.encoding)
+    encoding = f"mono{bayer[2]}" if bayer else "mono8" if message.encoding == "8UC1" else message.encoding
+    layout = message.width, message.height, encoding, message.step
+    frame = frame_from_buffer(message.data, *layout, big_endian=bool(message.is_bigendian))
+    if not (bayer or encoding == "mono16"):
+        return frame, encoding
+    grey = eight_bit(frame).reshape(frame.shape[:2])
+    return (demosaiced(grey, bayer[1]), "rgb8") if bayer else (grey, "mono8")
+
+
+def _decompressed(message: Any) -> Pixels:
     # These decode without complaint, into something that is no photograph.
-    if re.search("bayer|compressedDepth|16UC1|32FC1", message.format):
+    if re.search("compressedDepth|16UC1|32FC1", message.format):
         raise WordepthError(f"the compressed format {message.format!r} is not supported; use a colour or mono image")
     with (
         explained(f"cannot decode the compressed image ({message.format})", *UNREADABLE),
         Image.open(io.BytesIO(message.data), formats=_CODECS) as image,
     ):
-        return np.asarray(decoded_rgb(image, upright=False)), "rgb8"
+        bayer = _BAYER.match(message.format) if len(image.getbands()) == 1 else None
+        rgb = np.asarray(decoded_rgb(image, upright=False))
+    return demosaiced(rgb[:, :, 0], bayer[1]) if bayer else rgb
 
 
 def read_camera_info(info: Any, *, rectified: bool = False, trusted: bool = False) -> Lens | None:

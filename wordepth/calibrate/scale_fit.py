@@ -18,7 +18,7 @@ _MAX_ERROR = 0.3
 _TELLING_SPREAD, _MIN_CORRELATION = 0.2, 0.3
 
 
-class Measurement(NamedTuple):
+class Pairs(NamedTuple):
     """The pixels of one RGB-D frame, or one taped point, in metres along the optical axis."""
 
     name: str
@@ -40,11 +40,11 @@ class ScaleFit(NamedTuple):
     parts: int
 
 
-def fit_scale(measurements: Sequence[Measurement], scale: float, depth_range: tuple[float, float]) -> ScaleFit:
+def fit_scale(measurements: Sequence[Pairs], scale: float, depth_range: tuple[float, float]) -> ScaleFit:
     """`scale` is the one that the predictions already have. It takes two measurements or more."""
     _check_ratios(measurements, scale)
     measurements = [_within(measurement, depth_range) for measurement in measurements]
-    pictures: dict[str, list[Measurement]] = {}
+    pictures: dict[str, list[Pairs]] = {}
     for measurement in measurements:
         pictures.setdefault(measurement.picture, []).append(measurement)
     parts = list(pictures.values()) if len(pictures) > 1 else [[measurement] for measurement in measurements]
@@ -64,15 +64,25 @@ def fit_scale(measurements: Sequence[Measurement], scale: float, depth_range: tu
     return fit
 
 
-def _check_ratios(measurements: Sequence[Measurement], scale: float) -> None:
+def mean_error(measurements: Sequence[Pairs]) -> float:
+    return _error([measurements], np.ones(1))
+
+
+def check_unit(measurements: Sequence[Pairs], scale: float, least: float = 1 / _PLAUSIBLE_FACTOR) -> float:
+    """The usual log ratio of measured to predicted depth, if it is believable."""
     usual = float(np.median([measurement.log_ratio for measurement in measurements]))
-    if abs(usual + math.log(scale)) > math.log(_PLAUSIBLE_FACTOR):
+    if not least <= math.exp(usual) * scale <= _PLAUSIBLE_FACTOR:
         raise WordepthError(
             f"the measured distances are {math.exp(usual) * scale:.3g} times the model's, and only "
-            f"{1 / _PLAUSIBLE_FACTOR:g} to {_PLAUSIBLE_FACTOR:g} is believable. Check their unit "
-            "(depth_units_per_metre in camera.json, or a heading such as distance_cm), the focal length, and that "
-            "the scene is of the kind that the model knows"
+            f"{least:.2g} to {_PLAUSIBLE_FACTOR:g} is believable. Check their unit "
+            "(depth_units_per_metre in camera.json, or a heading such as distance_cm), the focal length, the mount, "
+            "and that the scene is of the kind that the model knows"
         )
+    return usual
+
+
+def _check_ratios(measurements: Sequence[Pairs], scale: float) -> None:
+    usual = check_unit(measurements, scale)
     odd = max(measurements, key=lambda measurement: abs(measurement.log_ratio - usual))
     if abs(odd.log_ratio - usual) > math.log(_PLAUSIBLE_FACTOR):
         raise WordepthError(
@@ -81,7 +91,7 @@ def _check_ratios(measurements: Sequence[Measurement], scale: float) -> None:
         )
 
 
-def _within(measurement: Measurement, depth_range: tuple[float, float]) -> Measurement:
+def _within(measurement: Pairs, depth_range: tuple[float, float]) -> Pairs:
     near, far = depth_range
     inside = (measurement.true > near) & (measurement.true < far)
     if not inside.any():
@@ -89,7 +99,7 @@ def _within(measurement: Measurement, depth_range: tuple[float, float]) -> Measu
     return measurement._replace(predicted=measurement.predicted[inside], true=measurement.true[inside])
 
 
-def _error(parts: Sequence[Sequence[Measurement]], factors: NDArray[np.float64]) -> float:
+def _error(parts: Sequence[Sequence[Pairs]], factors: NDArray[np.float64]) -> float:
     errors = [
         np.mean(np.abs(factor * measurement.predicted / measurement.true - 1))
         for part, factor in zip(parts, factors, strict=True)
@@ -98,7 +108,7 @@ def _error(parts: Sequence[Sequence[Measurement]], factors: NDArray[np.float64])
     return float(np.mean(errors))
 
 
-def _rise_together(measurements: Sequence[Measurement]) -> bool:
+def _rise_together(measurements: Sequence[Pairs]) -> bool:
     predicted = np.log(np.concatenate([measurement.predicted for measurement in measurements]))
     true = np.log(np.concatenate([measurement.true for measurement in measurements]))
     covariance = np.mean((predicted - predicted.mean()) * (true - true.mean()))

@@ -1,14 +1,17 @@
-"""Fit the depth's scale for your camera from measured distances, and write a bundle with both."""
+"""Fit your camera's scale or mount to measured distances, and write a bundle that holds it and the lens."""
 
 import argparse
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
-from wordepth.commands.common import add_backend, add_lens, counted, given_calibration
-from wordepth_runtime import DepthEstimator, WordepthError
+from wordepth.commands.common import add_backend, add_lens, add_mount, counted, given_lens, given_mount, say
+from wordepth_runtime import DepthEstimator, Mount, WordepthError
 
 if TYPE_CHECKING:
-    from wordepth.calibrate.measurements import Survey
+    from wordepth.calibrate.choice import Choice
+    from wordepth.data.samples import Sample
+    from wordepth_runtime.bundle import Manifest
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,13 +31,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="for a table's images of unknown lens, keep the bundle's camera",
     )
+    add_mount(parser, "fitted to RGB-D frames, or else the bundle's")
+    parser.add_argument("--ignore-doubt", action="store_true", help="use the frames that are doubted too")
     add_backend(parser)
 
 
 def run(options: argparse.Namespace) -> None:
-    from msgspec.structs import replace
-
-    from wordepth.calibrate.scale_fit import fit_scale
     from wordepth_runtime.bundle import Bundle
     from wordepth_runtime.bundle_writer import copy_bundle, staged_bundle
 
@@ -42,34 +44,54 @@ def run(options: argparse.Namespace) -> None:
     if options.out.resolve().is_relative_to(source.folder.resolve()):
         raise WordepthError(f"calibrate leaves {options.bundle} as it is; choose an --out apart from it")
     with staged_bundle(options.out) as folder:
-        (measurements, camera), old = _survey(options), source.manifest
-        fit = fit_scale(measurements, old.scale, old.depth_range)
-        helps = fit.after < fit.before
-        scale = old.scale * fit.factor if helps else old.scale
-        copy_bundle(source, folder, replace(old, camera=camera, scale=scale))
-    used = counted(len(measurements), "frame" if options.data.is_dir() else "distance")
-    print(f"Fitted a factor of {fit.factor:.3f} to {used}.")
+        new, survey, report = _calibrate(options, source.manifest)
+        copy_bundle(source, folder, new)
+    for frame in survey.left_out:
+        say(f"Left out {frame}")
+    print(f"Used {counted(len(survey.pairs), 'frame' if options.data.is_dir() else 'distance')}.", *report, sep="\n")
     print(
-        f"Mean relative error on data left out of the fit ({fit.parts} parts, each in turn), with your camera's lens:"
-    )
-    print(f"  before  {fit.before:.1%}\n  after   {fit.after:.1%}")
-    if not helps:
-        print("That is no better, so the scale stays as it was.")
-    print(
-        f"Wrote {options.out}: scale {scale:.3f}, and a focal length of {camera.focal:.1f} pixels at "
-        f"{camera.width}x{camera.height}."
+        f"Wrote {options.out}: scale {new.scale:.3f}, {_described(new.mount) if new.mount else 'no mount'}, and a "
+        f"focal length of {new.camera.focal:.1f} pixels at {new.camera.width}x{new.camera.height}."
     )
 
 
-def _survey(options: argparse.Namespace) -> "Survey":
-    from wordepth.calibrate.measurements import survey_frames, survey_tape
+def _calibrate(options: argparse.Namespace, old: "Manifest") -> "Choice":
+    from wordepth.calibrate.choice import choose
+    from wordepth.calibrate.measurements import Survey, fitting_samples, survey_frames, survey_tape
 
-    calibration = given_calibration(options)
-    if not options.data.exists():
-        raise WordepthError(f"{options.data} does not exist")
-    if options.data.is_dir() and calibration:
+    lens, given, data, caption = given_lens(options), given_mount(options, old), options.data, options.caption
+    if not data.exists():
+        raise WordepthError(f"{data} does not exist")
+    if data.is_dir() and lens:
         raise WordepthError("a folder of RGB-D frames has its own camera; --intrinsics and --camera are for a table")
+    samples = fitting_samples(data, read_captions=caption is None) if data.is_dir() else []
+    mount = given or None
+    if given is None:
+        mount = _mount_of(samples, old) if samples else old.mount
+
+    def survey(mount: Mount | Literal[False], ignore_doubt: bool) -> Survey:
+        measure = partial(estimator.measure, mount=mount, ignore_doubt=ignore_doubt or options.ignore_doubt)
+        if samples:
+            return survey_frames(measure, samples, caption)
+        assumed = old.camera if options.assume_intrinsics else None
+        return survey_tape(measure, data, caption, lens, options.image_geometry, assumed)
+
     with DepthEstimator(options.bundle, options.backend, options.threads) as estimator:
-        if options.data.is_dir():
-            return survey_frames(estimator, options.data, options.caption)
-        return survey_tape(estimator, options.data, options.caption, calibration, assume=options.assume_intrinsics)
+        return choose(survey, old, mount, fitted=mount not in (given, old.mount))
+
+
+def _mount_of(samples: "list[Sample]", old: "Manifest") -> Mount | None:
+    from wordepth.calibrate.mount_fit import fit_mount
+
+    fit = fit_mount(samples)
+    print(f"Found a floor in {fit.floors} of {counted(len(samples), 'frame')}", end="")
+    if fit.mount:
+        unusable = "" if old.robot else ", which this bundle cannot use"
+        print(f", and {fit.agreeing} agree on {_described(fit.mount)}{unusable}.")
+        return fit.mount if old.robot else None
+    print(", and they disagree, as a hand-held camera's do." if fit.camera_moves else ", too few to fit a mount.")
+    return None if fit.camera_moves else old.mount
+
+
+def _described(mount: Mount) -> str:
+    return f"the mount {mount.height:.3f},{mount.pitch:.1f},{mount.roll:.1f}"

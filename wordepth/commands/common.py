@@ -1,22 +1,26 @@
 """Options and error handling that the commands share."""
 
 import argparse
+import logging
 import re
+import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
 from wordepth.config import Detail
 from wordepth.data.protocols import DatasetName
+from wordepth.interrupts import Terminated, sigterm_raises
 from wordepth_runtime.backends import BACKENDS
-from wordepth_runtime.bundle import Size
+from wordepth_runtime.bundle import Manifest, Size
 from wordepth_runtime.errors import WordepthError, install_command
 from wordepth_runtime.frames import check_frame_size
+from wordepth_runtime.lens import Geometry, Lens
+from wordepth_runtime.mount import Mount
 
 if TYPE_CHECKING:
     from wordepth.data.layouts import DataSource
-    from wordepth_runtime.calibration import Calibration
 
 _TRAIN_MODULES = {
     "accelerate",
@@ -29,7 +33,7 @@ _TRAIN_MODULES = {
     "timm",
     "torch",
 }
-_INTERRUPTED = 130
+_TRAIN_PYTHON = (3, 14)
 
 
 def say(message: str) -> None:
@@ -38,20 +42,37 @@ def say(message: str) -> None:
 
 def run_command(name: str, command: Callable[[argparse.Namespace], None], options: argparse.Namespace) -> int:
     """The exit status. A cause that the user can put right gets one message, and no traceback."""
+    log, handler = logging.getLogger("wordepth"), logging.StreamHandler()
+    log.addHandler(handler)
     try:
-        command(options)
+        with sigterm_raises():
+            command(options)
     except (WordepthError, OSError) as error:
         say(f"{name}: error: {error}")
         return 1
-    except ModuleNotFoundError as error:
-        if (error.name or "").partition(".")[0] not in _TRAIN_MODULES:
+    except (ModuleNotFoundError, SyntaxError, NameError) as error:
+        missing = (error.name or "").partition(".")[0] if isinstance(error, ModuleNotFoundError) else None
+        too_old = sys.version_info < _TRAIN_PYTHON
+        if not (missing in _TRAIN_MODULES if missing else too_old):
             raise
-        say(f"{name}: error: this needs {error.name}, from the train extra; run {install_command('cpu,train')}")
+        need = "Python 3.14 and the train extra" if too_old else f"{missing}, from the train extra"
+        extras = "cpu,train,render" if name.endswith(" render") else "cpu,train"
+        say(f"{name}: error: this needs {need}; run {install_command(extras)}")
         return 1
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interrupt:
         say(f"{name}: interrupted")
-        return _INTERRUPTED
+        return 128 + (signal.SIGTERM if isinstance(interrupt, Terminated) else signal.SIGINT)
+    finally:
+        log.removeHandler(handler)
     return 0
+
+
+def numbers(text: str) -> list[float]:
+    """None at all if any part is no number."""
+    try:
+        return [float(part) for part in re.split(r"[,;\s]+", text.strip())]
+    except ValueError:
+        return []
 
 
 def count(text: str) -> int:
@@ -78,16 +99,47 @@ def add_backend(parser: argparse.ArgumentParser) -> None:
 
 def add_lens(parser: argparse.ArgumentParser) -> None:
     lens = parser.add_mutually_exclusive_group()
-    lens.add_argument("--intrinsics", metavar="FX,FY,CX,CY", help="in pixels of the images")
-    lens.add_argument("--camera", type=Path, metavar="FILE", help="ROS's camera YAML, or JSON with fx, fy, cx and cy")
+    lens.add_argument(
+        "--intrinsics", metavar="FX,FY,CX,CY[,W,H]", help="in pixels of the images, or of a picture of the size given"
+    )
+    lens.add_argument("--camera", type=Path, metavar="FILE", help="a calibration in YAML, JSON or XML")
+    parser.add_argument(
+        "--image-geometry",
+        type=str.lower,
+        choices=get_args(Geometry),
+        default="auto",
+        help="default: rectified if the name of the topic, the file or its folder has the word rect",
+    )
 
 
-def given_calibration(options: argparse.Namespace) -> "Calibration | None":
-    from wordepth.media.lenses import parse_intrinsics, read_calibration
+def given_lens(options: argparse.Namespace) -> Lens | None:
+    from wordepth.media.lenses import parse_intrinsics, read_lens
 
     if options.intrinsics is not None:
         return parse_intrinsics(options.intrinsics)
-    return read_calibration(options.camera) if options.camera else None
+    return read_lens(options.camera) if options.camera else None
+
+
+def add_mount(parser: argparse.ArgumentParser, default: str) -> None:
+    parser.add_argument(
+        "--mount",
+        metavar="HEIGHT,PITCH[,ROLL]",
+        help=f"metres above the floor and degrees down, or none for a hand-held camera (default: {default})",
+    )
+
+
+def given_mount(options: argparse.Namespace, manifest: Manifest) -> Mount | Literal[False] | None:
+    if options.mount is None:
+        return None
+    if options.mount.strip().lower() == "none":
+        return False
+    # With decimal commas, "0,3;10" would be three numbers.
+    mixed = "," in options.mount and re.search(r";|\d\s+[-+.\d]", options.mount)
+    if mixed or len(values := numbers(options.mount)) not in (2, 3):
+        raise WordepthError(f"--mount takes HEIGHT,PITCH[,ROLL], such as 0.3,10, or none; not {options.mount!r}")
+    mount = Mount.from_angles(*values)
+    manifest.check_takes_a_mount()
+    return mount
 
 
 def counted(number: int, noun: str) -> str:

@@ -32,7 +32,8 @@ def run(options: argparse.Namespace) -> None:
         raise WordepthError(f"--count is at most {_MAX_COUNT}, and --seed is from 0 to {_MAX_SEED}")
     import numpy as np
 
-    from wordepth.media.outputs import check_replaceable, write_depth, write_png
+    from wordepth.media.marks import check_replaceable
+    from wordepth.media.outputs import write_depth, write_png
     from wordepth.media.pictures import depth_picture, limits_of, sheet
     from wordepth.model.checkpoint import SHIPPED, load_checkpoint
     from wordepth.model.generate import generate

@@ -2,10 +2,11 @@
 
 import argparse
 import math
-import re
 from pathlib import Path
 
-from wordepth.commands.common import add_backend, add_lens, counted, given_calibration
+from wordepth.commands.common import add_backend, add_lens, add_mount, counted, given_lens, given_mount, numbers, say
+from wordepth.interrupts import deferred_interrupts
+from wordepth.predict.formats import SUFFIXES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,45 +18,75 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", required=True, type=Path, metavar="DIR")
     parser.add_argument(
         "--format",
+        action="append",
         type=str.lower,
-        choices=("png", "npy", "ply", "color", "mp4"),
-        default="png",
-        help="png: 16-bit millimetres (default); npy: float32 metres; ply: a coloured point cloud; "
-        "color: a picture with a scale in metres; mp4: a recording and its depth side by side",
+        choices=SUFFIXES,
+        help="repeatable. png: 16-bit millimetres (default); npy: float32 metres; error: their float32 error bound; "
+        "ply: a coloured point cloud; color: a picture with a scale in metres; mp4: a recording beside its depth",
     )
     parser.add_argument("--range", type=_limits, metavar="NEAR,FAR", help="the colour scale (default: 0.5,10 indoors)")
     add_lens(parser)
-    parser.add_argument("--topic", help="a bag's image topic (default: its only colour topic)")
-    parser.add_argument("--info-topic", metavar="TOPIC", help="its CameraInfo topic (default: the one beside it)")
+    add_mount(parser, "a bag's /tf_static, or else the bundle's")
+    parser.add_argument("--mask", type=Path, metavar="IMAGE", help="white on the robot's own body: no reading there")
+    parser.add_argument("--ignore-doubt", action="store_true", help="keep the depth of a frame that is doubted")
+    parser.add_argument(
+        "--encoding", help="what a bag's raw images really hold, such as bgr8; mono16 vouches for 16-bit grey files too"
+    )
+    bag = parser.add_argument_group("for a bag")
+    bag.add_argument("--topic", help="the images (default: the only colour topic)")
+    bag.add_argument("--info-topic", metavar="TOPIC", help="their CameraInfo (default: the one beside them)")
+    bag.add_argument("--points-topic", metavar="TOPIC", help="a LaserScan or PointCloud2 to fit the depth to")
+    bag.add_argument("--floor-frame", metavar="FRAME", help="the frame on the floor (default: base_footprint)")
     add_backend(parser)
 
 
 def run(options: argparse.Namespace) -> None:
-    from wordepth.media.recordings import Topics
+    from wordepth.media.images import read_mask
+    from wordepth.media.recordings import Topics, is_bag
     from wordepth.predict.files import PredictRun
+    from wordepth.predict.frames import Settings, usual_colour_limits
     from wordepth.predict.overlap import share_cores
     from wordepth.predict.plan import plan
-    from wordepth_runtime import DepthEstimator
+    from wordepth.predict.tally import Tally
+    from wordepth_runtime import DepthEstimator, WordepthError
+    from wordepth_runtime.bundle import read_manifest
 
-    calibration = given_calibration(options)
-    images, recordings = plan(options.inputs, options.out, options.format)
+    kinds, lens = tuple(dict.fromkeys(options.format or ["png"])), given_lens(options)
+    mask = read_mask(options.mask) if options.mask else None
+    images, recordings, passed_over = plan(options.inputs, options.out, kinds)
+    manifest = read_manifest(options.bundle)
+    mount = given_mount(options, manifest)
+    if (options.points_topic or options.floor_frame) and (images or not all(map(is_bag, recordings))):
+        raise WordepthError("--points-topic and --floor-frame are for bags alone")
+    if options.points_topic:
+        manifest.check_takes_points()
+    if options.floor_frame:
+        manifest.check_takes_a_mount()
+    for path in passed_over:
+        say(f"Passing over {path}: a recording in a folder has to be named.")
+    topics = Topics(options.topic, options.info_topic, not lens, options.encoding, options.points_topic)
     workers, threads = share_cores(options.threads, None if recordings else len(images))
+    limits, tally = options.range or usual_colour_limits(manifest.depth_range), Tally()
     with DepthEstimator(options.bundle, options.backend, threads) as estimator:
-        latent = estimator.encode(estimator.manifest.generic_caption if options.caption is None else options.caption)
-        job = PredictRun(estimator, latent, calibration, options.format, options.range, workers)
-        job.write_images(images)
-        for source, output in recordings.items():
-            job.write_recording(source, output, Topics(options.topic, options.info_topic, needs_info=not calibration))
-    if job.written:
-        print(f"Wrote depth for {counted(job.written, 'frame')} to {options.out}, on the {estimator.backend} back end")
-    job.finish()
+        latent = estimator.encode(manifest.generic_caption if options.caption is None else options.caption)
+        settings = Settings(kinds, latent, lens, options.image_geometry, mount, mask, options.ignore_doubt, limits)
+        with deferred_interrupts() as stopping:
+            job = PredictRun(estimator, settings, workers, tally, stopping)
+            job.write_images(images, vouched=options.encoding == "mono16")
+            for path, stem in recordings.items():
+                job.write_recording(path, stem, topics, options.floor_frame)
+            if tally.written:
+                frames = counted(tally.written, "frame")
+                print(f"Wrote depth for {frames} to {options.out}, on the {estimator.backend} back end")
+            tally.say_remarks()
+            if (failure := tally.failure()) and stopping():
+                say(str(failure))
+    if failure:
+        raise failure
 
 
 def _limits(text: str) -> tuple[float, float]:
-    try:
-        near, far = map(float, re.split(r"[,;\s]+", text.strip()))
-    except ValueError:
-        near = far = math.nan
-    if not 0 < near < far < math.inf:
+    values = numbers(text)
+    if not (len(values) == 2 and 0 < values[0] < values[1] < math.inf):
         raise argparse.ArgumentTypeError(f"{text!r} is not two distances in metres, such as 0.5,6")
-    return near, far
+    return values[0], values[1]

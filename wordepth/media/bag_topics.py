@@ -1,4 +1,4 @@
-"""Picks a bag's colour topic and its CameraInfo topic, or lists the choices."""
+"""Picks a bag's topics of images, CameraInfo and points, or lists the choices."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -41,9 +41,16 @@ def info_topic(infos: Collection[str], image: str, images: Collection[str], want
             return str(usual)
     if not infos:
         return None
-    if len(infos) == len(images) == 1 and "depth" not in (only := next(iter(infos))).lower():
+    only = next(iter(infos))
+    # As /camera/camera_info is for /camera/color/image, and /front_info for /front_image.
+    if len(infos) == len(images) == 1 and image.startswith(re.sub("(camera_?)?info$", "", only)):
         return only
     raise WordepthError(f"no CameraInfo lies beside {image}; give --intrinsics, --camera or one of:{choices}")
+
+
+def points_topic(ranges: Collection[str], wanted: str) -> str:
+    choices = "".join(f"\n  --points-topic {topic}" for topic in ranges)
+    return _named(wanted, ranges, "LaserScan or PointCloud2", choices)
 
 
 def _raw_twin(topic: str) -> str | None:

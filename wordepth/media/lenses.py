@@ -7,15 +7,13 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
-from PIL import ExifTags, Image
 
 from wordepth.media.settings_files import Setting, read_settings
-from wordepth_runtime.camera import Camera, Intrinsics
+from wordepth_runtime.camera import Intrinsics
 from wordepth_runtime.distortion import BROWN_MODELS, FISHEYE_MODELS, Distortion, plain_name
 from wordepth_runtime.errors import WordepthError, explained
 from wordepth_runtime.lens import Lens, lens_of_matrices
 
-_FULL_FRAME_DIAGONAL_MM = math.hypot(36, 24)
 _BROWN_TERMS = ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6")
 _FISHEYE_TERMS = ("k1", "k2", "k3", "k4")
 _ROI = ("x_offset", "y_offset", "width", "height")
@@ -241,15 +239,3 @@ def _numbers(setting: Setting) -> list[float]:
 
 def _matrix_of(fx: float, fy: float, cx: float, cy: float) -> list[float]:
     return [fx, 0, cx, 0, fy, cy, 0, 0, 1]
-
-
-read_calibration = read_lens
-
-
-def exif_calibration(image: Image.Image) -> Lens | None:
-    """From the focal length that a 35 mm camera would need for the same view, which needs no sensor size."""
-    millimetres = image.getexif().get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.FocalLengthIn35mmFilm)
-    if not isinstance(millimetres, int) or millimetres <= 0:
-        return None
-    focal = millimetres * math.hypot(*image.size) / _FULL_FRAME_DIAGONAL_MM
-    return Lens(Camera(*image.size, focal).intrinsics_for(*image.size))

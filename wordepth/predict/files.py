@@ -1,178 +1,150 @@
 """Runs an estimator over images and recordings. A frame that fails does not stop the others."""
 
-import sys
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, closing
+from contextlib import AbstractContextManager, ExitStack, closing, suppress
+from dataclasses import replace
 from decimal import Decimal
 from functools import partial
-from itertools import chain
+from itertools import chain, takewhile
 from pathlib import Path
-from typing import NamedTuple
 
-import numpy as np
 from PIL import Image
 from tqdm import tqdm
 
-from wordepth.media.images import read_image
-from wordepth.media.lenses import exif_calibration
-from wordepth.media.outputs import STAMPS_HEADER, SUFFIXES, write_depth, write_ply
-from wordepth.media.pictures import side_by_side
+from wordepth.media.images import read_photograph
+from wordepth.media.marks import STAMPS_START, Source
 from wordepth.media.recordings import Recording, Shot, Topics, is_bag
+from wordepth.predict.formats import STAMPS_FILE
+from wordepth.predict.frames import Done, Job, Settings, process
 from wordepth.predict.overlap import overlapped
-from wordepth.predict.plan import STAMPS_FILE
-from wordepth_runtime import DepthEstimator, Latent, WordepthError, is_blank, point_cloud
-from wordepth_runtime.calibration import Calibration
-from wordepth_runtime.errors import raise_together
+from wordepth.predict.plan import check_recording, output_path, remove_frames_from
+from wordepth.predict.tally import Fault, Tally, say
+from wordepth_runtime import DepthEstimator, Mount, WordepthError
 from wordepth_runtime.files import atomic_path, remove_abandoned_scratch
-from wordepth_runtime.frames import frame_size, to_rgb
 
-# A recording that starts with this many failures has the wrong encoding or calibration, and is given up.
-_HOPELESS_AFTER = 5
-
-
-class _Job(NamedTuple):
-    name: str
-    load: Callable[[], Shot]
-    output: Path
+_USUAL_FLOOR_FRAME = "base_footprint"
+# After so many failures from the start, the cause is told at once: the rest may take an hour to fail too.
+_WARN_AFTER = 30
 
 
-class _Done(NamedTuple):
-    name: str
-    output: Path
-    nanoseconds: int
-    blank: bool
-    assumed_camera: bool
-    # Only for a video, whose pictures have to be written in order.
-    picture: Image.Image | None
+class _Stopped(Exception):
+    """Drops the video that was being written, which would replace a whole one."""
 
 
 class PredictRun:
+    """Once `stopping` is true, it ends the frames that it has begun and begins no more."""
+
     def __init__(
-        self,
-        estimator: DepthEstimator,
-        latent: Latent,
-        calibration: Calibration | None,
-        kind: str,
-        colour_limits: tuple[float, float] | None,
-        workers: int,
+        self, estimator: DepthEstimator, settings: Settings, workers: int, tally: Tally, stopping: Callable[[], bool]
     ) -> None:
-        self._estimator, self._latent, self._calibration = estimator, latent, calibration
-        self._kind, self._workers = kind, workers
-        near, far = estimator.manifest.depth_range
-        self._colour_limits = colour_limits or (max(near, far / 20), far)
-        self._faults: list[WordepthError] = []
-        self._said_assumption = False
-        self._blanks, self._first_blank = 0, ""
-        self.written = 0
+        self._estimator, self._settings, self._workers = estimator, settings, workers
+        self._tally, self._stopping = tally, stopping
 
-    def write_images(self, outputs: Mapping[Path, Path]) -> None:
-        for folder in {output.parent for output in outputs.values()}:
+    def write_images(self, stems: Mapping[Path, Path], *, vouched: bool) -> None:
+        def shot(path: Path) -> Shot:
+            frame, lens = read_photograph(path, self._settings.lens, vouched=vouched)
+            return Shot(frame, "rgb8", lens)
+
+        for folder in {stem.parent for stem in stems.values()}:
             remove_abandoned_scratch(folder)
-        jobs = (_Job(str(source), partial(_image_shot, source), output) for source, output in outputs.items())
-        for _ in self._results(jobs, "Predicting", len(outputs)):
-            pass
+        jobs = (Job(Source(path), None, partial(shot, path), stem) for path, stem in stems.items())
+        deque(self._results(jobs, self._settings, "Predicting", len(stems)), 0)
 
-    def write_recording(self, source: Path, output: Path, topics: Topics) -> None:
+    def write_recording(self, path: Path, stem: Path, topics: Topics, floor_frame: str | None) -> None:
+        tally, kinds, written_before = self._tally, self._settings.kinds, self._tally.written
+        if self._stopping():
+            return
+        try:
+            with suppress(_Stopped), _open_recording(path, topics) as recording:
+                source = Source(path, recording.topic)
+                check_recording(source, stem, kinds)
+                settings = self._settings
+                if settings.mount is None:
+                    settings = replace(settings, mount=self._mount_in(path, recording, floor_frame))
+                for folder in (stem, stem.parent):
+                    remove_abandoned_scratch(folder)
+                self._write_frames(source, recording, stem, settings, expects_points=bool(topics.points))
+                return
+        except WordepthError as error:
+            tally.fail(Fault(str(error)))
+        if kinds == ("mp4",):  # A video lands whole or not at all.
+            tally.written = written_before
+
+    def _write_frames(
+        self, source: Source, recording: Recording, stem: Path, settings: Settings, *, expects_points: bool
+    ) -> None:
         from wordepth.media.videos import write_video
 
-        remove_abandoned_scratch(output.parent if self._kind == "mp4" else output)
-        written_before = self.written
-        try:
-            with _open_recording(source, topics) as recording:
-                jobs = self._recording_jobs(source, recording, output)
-                with closing(self._results(jobs, source.name, recording.frames, _HOPELESS_AFTER)) as results:
-                    if self._kind == "mp4":
-                        write_video(output, ((done.nanoseconds, done.picture) for done in results if done.picture))
-                    else:
-                        _write_stamps(output / STAMPS_FILE, results)
-        except WordepthError as error:
-            self._faults.append(error)
-            if self._kind == "mp4":  # A video lands whole or not at all.
-                self.written = written_before
+        count, damage = 0, None
 
-    def finish(self) -> None:
-        """Raises the failures together."""
-        if self._blanks:
-            others = f" and {self._blanks - 1} more" if self._blanks > 1 else ""
-            _say(f"Nothing to see in {self._first_blank}{others} (a covered lens, or glare): written as no reading.")
-        raise_together(self._faults, self.written + len(self._faults))
+        def jobs() -> Iterator[Job]:
+            nonlocal count, damage
+            try:
+                for count, load in enumerate(recording.shots, 1):
+                    yield Job(source, count - 1, load, stem / f"{count - 1:06}")
+            except WordepthError as error:  # What came before the damage is kept.
+                damage = str(error)
 
-    def _recording_jobs(self, source: Path, recording: Recording, folder: Path) -> Iterator[_Job]:
-        index = -1
-        try:
-            for index, load in enumerate(recording.shots):
-                yield _Job(f"{source}, frame {index}", load, folder / f"{index:06}{SUFFIXES[self._kind]}")
-            if index < 0:
-                raise WordepthError(f"{source} has no frames")
-        except WordepthError as error:  # What came before the damage is kept.
-            self._faults.append(error)
+        def pictures(results: Iterable[Done]) -> Iterator[tuple[int, Image.Image]]:
+            for done in results:
+                if expects_points and not done.had_points:
+                    self._tally.remark("no points lie close enough in time, so none were used", done.name)
+                if done.picture:
+                    yield done.nanoseconds, done.picture
+            if self._stopping():
+                raise _Stopped
+
+        with ExitStack() as stack:
+            results = stack.enter_context(closing(self._results(jobs(), settings, source.path.name, recording.frames)))
+            if settings.kinds != ("mp4",):
+                results = stack.enter_context(closing(_listed(stem / STAMPS_FILE, results)))
+            write_video(output_path(stem, "mp4"), pictures(results), source)
+        if damage or not count:
+            self._tally.fail(Fault(damage or f"{source.path} has no frames"))
+        elif settings.kinds != ("mp4",):
+            remove_frames_from(stem, count, settings.kinds)
+
+    def _mount_in(self, path: Path, recording: Recording, floor_frame: str | None) -> Mount | None:
+        if not self._estimator.manifest.robot:
+            with suppress(WordepthError):
+                if recording.mount_above(_USUAL_FLOOR_FRAME):
+                    say(f"{path} gives the camera's mount, but this bundle cannot use one.")
+            return None
+        if mount := recording.mount_above(floor_frame or _USUAL_FLOOR_FRAME):
+            say(f"{path} gives the mount: {mount.height:.3f} m, pitch {mount.pitch:.1f}, roll {mount.roll:.1f}.")
+        elif floor_frame:
+            raise WordepthError(f"in {path}, no static transforms link the camera to {floor_frame}; give --mount")
+        elif recording.topic and not self._estimator.manifest.mount:
+            say(f"{path} does not link the camera to {_USUAL_FLOOR_FRAME}; for a robot, give --mount or --floor-frame.")
+        return mount
 
     def _results(
-        self, jobs: Iterable[_Job], title: str, total: int | None, hopeless_after: int | None = None
-    ) -> Generator[_Done, None, None]:
-        written_before = self.written
+        self, jobs: Iterable[Job], settings: Settings, title: str, total: int | None
+    ) -> Generator[Done, None, None]:
+        def attempt(job: Job) -> Done | Fault | None:
+            try:
+                return None if self._stopping() else process(self._estimator, settings, job)
+            except WordepthError as error:  # Only its text is kept, since its traceback holds the frame.
+                frames = None if job.number is None else range(job.number, job.number + 1)
+                return Fault(str(error), job.source.path, frames)
+
+        written_before = self._tally.written
+        outcome = "kept, as asked" if settings.ignore_doubt else "written as no reading (--ignore-doubt keeps it)"
         with (
-            closing(overlapped(self._attempt, jobs, self._workers)) as results,
+            closing(overlapped(attempt, takewhile(lambda _: not self._stopping(), jobs), self._workers)) as results,
             tqdm(results, title, total, unit="frame", leave=False, disable=total in (0, 1)) as progress,
         ):
             for tried, result in enumerate(progress, 1):
-                if isinstance(result, _Done):
-                    self._note(result)
+                if isinstance(result, Fault):
+                    self._tally.fail(result)
+                    if tried == _WARN_AFTER and self._tally.written == written_before:
+                        say(f"Every frame so far has failed: {self._tally.faults[-1]}")
+                elif result:
+                    self._tally.written += 1
+                    if result.doubt:
+                        self._tally.remark(f"{result.doubt}: its depth is {outcome}", result.name)
                     yield result
-                    continue
-                self._faults.append(result)
-                if tried == hopeless_after and self.written == written_before:
-                    _say(f"Giving up on {title}, because its first {tried} frames all fail.")
-                    return
-
-    def _attempt(self, job: _Job) -> _Done | WordepthError:
-        try:
-            return self._process(job)
-        except WordepthError as error:  # A new error, since the caught one's traceback holds the frame.
-            return WordepthError(str(error) if job.name in str(error) else f"{job.name}: {error}")
-
-    def _process(self, job: _Job) -> _Done:
-        frame, encoding, own_calibration, nanoseconds = job.load()
-        width, height = frame_size(frame, encoding)
-        manifest, known = self._estimator.manifest, self._calibration or own_calibration
-        intrinsics = known.for_frame(width, height) if known else None
-        if blank := is_blank(frame, encoding=encoding):
-            depth = np.full((height, width), np.nan, np.float32)
-        else:
-            depth = self._estimator.predict(frame, self._latent, encoding=encoding, intrinsics=intrinsics)
-        picture = None
-        if self._kind == "mp4":
-            picture = side_by_side(to_rgb(frame, encoding), depth, self._colour_limits, self._latent.caption)
-        elif self._kind == "ply":
-            lens = intrinsics or manifest.camera.intrinsics_for(width, height)
-            distortion = known.distortion if known else None
-            cloud = point_cloud(
-                depth, lens, manifest.depth_range, distortion=distortion, frame=frame, encoding=encoding
-            )
-            write_ply(job.output, cloud)
-        else:
-            write_depth(job.output, depth, self._kind, self._colour_limits)
-        return _Done(job.name, job.output, nanoseconds, blank, known is None, picture)
-
-    def _note(self, done: _Done) -> None:
-        self.written += 1
-        if done.blank:
-            self._blanks, self._first_blank = self._blanks + 1, self._first_blank or done.name
-        if done.assumed_camera and not self._said_assumption:
-            self._said_assumption = True
-            _say(
-                f"Assuming a field of view of {self._estimator.manifest.camera.field_of_view:.0f} degrees across the "
-                "long side. For another lens the metres are off in proportion: give --intrinsics or --camera."
-            )
-
-
-def _say(message: str) -> None:
-    tqdm.write(message, sys.stderr)
-
-
-def _image_shot(path: Path) -> Shot:
-    image = read_image(path)
-    return Shot(np.asarray(image), "rgb8", exif_calibration(image))
 
 
 def _open_recording(path: Path, topics: Topics) -> AbstractContextManager[Recording]:
@@ -186,10 +158,12 @@ def _open_recording(path: Path, topics: Topics) -> AbstractContextManager[Record
     return open_video(path)
 
 
-def _write_stamps(path: Path, results: Iterator[_Done]) -> None:
+def _listed(path: Path, results: Iterator[Done]) -> Generator[Done, None, None]:
+    """Passes each frame on. The list lands with those that have passed, even if the taker gives up."""
     if (first := next(results, None)) is None:
         return
-    with atomic_path(path) as scratch, scratch.open("w", newline="") as file:
-        file.write(STAMPS_HEADER)
+    with atomic_path(path) as scratch, scratch.open("w", newline="") as file, suppress(GeneratorExit):
+        file.write(f"{STAMPS_START},doubt\n")
         for done in chain([first], results):
-            file.write(f"{done.output.name.partition('.')[0]},{Decimal(done.nanoseconds).scaleb(-9):.9f}\n")
+            file.write(f"{done.stem.name},{Decimal(done.nanoseconds).scaleb(-9):.9f},{done.doubt or ''}\n")
+            yield done

@@ -1,51 +1,83 @@
 """Finds the inputs of `wordepth predict` and names their outputs, refusing before anything is written."""
 
 import os
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from wordepth.media.images import images_in
-from wordepth.media.outputs import SUFFIXES, check_replaceable, is_our_file
+from wordepth.media.images import IMAGE_SUFFIXES, UNREAD_SUFFIXES, files_in
+from wordepth.media.marks import Source, check_replaceable, is_our_file
 from wordepth.media.recordings import is_recording
+from wordepth.predict.formats import STAMPS_FILE, SUFFIXES
 from wordepth_runtime.errors import WordepthError
 
-STAMPS_FILE = "frames.csv"
+_FRAME_FILE = re.compile(rf"(\d{{6,}})({'|'.join(map(re.escape, SUFFIXES.values()))})")
 
 
 class Plan(NamedTuple):
-    """Each input with its output. A recording's is a video, or a folder with a file for each frame."""
+    """Each input with the stem of its outputs. A recording's is also the folder with a file for each frame."""
 
     images: dict[Path, Path]
     recordings: dict[Path, Path]
+    # Recordings that lie in a folder of images.
+    passed_over: list[Path]
 
 
-def plan(inputs: Sequence[Path], out: Path, kind: str) -> Plan:
+def output_path(stem: Path, kind: str) -> Path:
+    return stem.with_name(stem.name + SUFFIXES[kind])
+
+
+def plan(inputs: Sequence[Path], out: Path, kinds: Collection[str]) -> Plan:
     # By real location, so that an input that is named twice is done once.
-    sources = {source.parent.resolve() / source.name: source for path in inputs for source in _sources_in(path)}
+    sources = {_place(source): source for path in inputs for source in _sources_in(path)}
     if out.exists() and not out.is_dir():
         raise WordepthError(f"--out names a folder, and {out} is a file")
-    recordings = {place: source for place, source in sources.items() if is_recording(source)}
-    images = {place: source for place, source in sources.items() if place not in recordings}
-    if images and kind == "mp4":
+    recordings = _output_stems([source for source in sources.values() if is_recording(source)], out, kinds)
+    images = _output_stems([source for source in sources.values() if source not in recordings], out, kinds)
+    if images and "mp4" in kinds:
         raise WordepthError("--format mp4 is for videos and bags; for images, use --format color")
-    suffix = SUFFIXES[kind]
-    image_outputs = _output_paths(list(images), out, suffix)
-    recording_outputs = _output_paths(list(recordings), out, suffix if kind == "mp4" else "")
-    for output in (*image_outputs, *recording_outputs):
+    outputs = [(output_path(stem, kind), Source(image)) for image, stem in images.items() for kind in kinds]
+    folders = recordings.values() if set(kinds) != {"mp4"} else ()
+    videos = [output_path(stem, "mp4") for stem in recordings.values() if "mp4" in kinds]
+    for output in (*(output for output, _ in outputs), *folders, *videos):
         if output.resolve() in sources:
             raise WordepthError(f"the output {output} would replace an input; choose another --out")
-    for output in image_outputs:
-        check_replaceable(output)
-    for output in recording_outputs:
-        is_frames_folder = kind != "mp4" and output.is_dir()
-        for path in (output / STAMPS_FILE, *output.glob(f"[0-9]*{suffix}")) if is_frames_folder else [output]:
-            check_replaceable(path)
-    return Plan(
-        dict(zip(images.values(), image_outputs, strict=True)),
-        dict(zip(recordings.values(), recording_outputs, strict=True)),
-    )
+    for output, source in outputs:
+        check_replaceable(output, source)
+    beside = [file for path in inputs if path.is_dir() and not is_recording(path) for file in files_in(path)]
+    passed_over = [file for file in beside if is_recording(file) and _place(file) not in sources]
+    return Plan(images, recordings, [file for file in passed_over if not is_our_file(file)])
+
+
+def check_recording(source: Source, stem: Path, kinds: Collection[str]) -> None:
+    """Only an open bag tells its topic. Another input's frames are refused in any format, or the two would mix."""
+    if "mp4" in kinds:
+        check_replaceable(output_path(stem, "mp4"), source)
+    if set(kinds) != {"mp4"}:
+        if stem.is_file():
+            raise WordepthError(f"the frames of {source.path} need a folder, and {stem} is a file")
+        check_replaceable(stem / STAMPS_FILE)
+        for path, (_, suffix) in _frame_files(stem).items():
+            if suffix in map(SUFFIXES.get, kinds) or is_our_file(path):
+                check_replaceable(path, source)
+
+
+def remove_frames_from(folder: Path, first: int, kinds: Collection[str]) -> None:
+    """Those that a longer recording of the same name left, which would pass for the end of this one."""
+    for path, (number, suffix) in _frame_files(folder).items():
+        if number >= first and suffix in map(SUFFIXES.get, kinds) and is_our_file(path):
+            path.unlink()
+
+
+def _frame_files(folder: Path) -> dict[Path, tuple[int, str]]:
+    matches = {path: _FRAME_FILE.fullmatch(path.name) for path in folder.glob("*")}
+    return {path: (int(match[1]), match[2]) for path, match in matches.items() if match}
+
+
+def _place(source: Path) -> Path:
+    return source.parent.resolve() / source.name
 
 
 def _sources_in(path: Path) -> list[Path]:
@@ -55,25 +87,29 @@ def _sources_in(path: Path) -> list[Path]:
         return [path]
     if is_recording(path):
         return [path.resolve()]  # "." has no name to give its output.
+    pictures = [file for file in files_in(path) if file.suffix.lower() in IMAGE_SUFFIXES | UNREAD_SUFFIXES]
     # Outputs of an earlier run are not photographs.
-    if images := [image for image in images_in(path) if not is_our_file(image)]:
+    if images := [image for image in pictures if not is_our_file(image)]:
         return images
     raise WordepthError(f"{path} holds no images; a video or a bag in it has to be named")
 
 
-def _output_paths(inputs: Sequence[Path], folder: Path, suffix: str) -> list[Path]:
-    """`<stem><suffix>`. Inputs that share a stem keep their own suffix and folders, so that no two outputs collide."""
+def _output_stems(inputs: Sequence[Path], folder: Path, kinds: Collection[str]) -> dict[Path, Path]:
+    """Inputs whose outputs would collide keep their own suffix and folders."""
     if not inputs:
-        return []
+        return {}
     whole = [Path(os.path.abspath(path)) for path in inputs]  # noqa: PTH100 (resolve() would rename linked files)
     common = Path(os.path.commonpath([path.parent for path in whole]))
-    names = [Path(path.stem + suffix) for path in whole]
+    stems = [Path(re.sub(r"\.zstd$", "", path.name) or path.name).stem for path in whole]
+    # A picture that is only there to be named has no output, so a raw twin does not rename its JPEG's.
+    suffixes = [[SUFFIXES[kind] for kind in kinds if path.suffix.lower() not in UNREAD_SUFFIXES] for path in whole]
     while True:
-        uses = Counter(str(name).casefold() for name in names)
+        names = [[(stem + suffix).casefold() for suffix in own] for stem, own in zip(stems, suffixes, strict=True)]
+        uses = Counter(name for own in names for name in own)
         spelt_out = [
-            Path(f"{path.relative_to(common)}{suffix}") if uses[str(name).casefold()] > 1 else name
-            for path, name in zip(whole, names, strict=True)
+            str(path.relative_to(common)) if not own or any(uses[name] > 1 for name in own) else stem
+            for path, stem, own in zip(whole, stems, names, strict=True)
         ]
-        if spelt_out == names:
-            return [folder / name for name in names]
-        names = spelt_out
+        if spelt_out == stems:
+            return {path: folder / stem for path, stem in zip(inputs, stems, strict=True)}
+        stems = spelt_out
