@@ -17,7 +17,7 @@ from wordepth_runtime.comparison import depth_difference
 FIXTURES = Path(__file__).with_name("fixtures")
 TINY_BUNDLE = FIXTURES / "version_1" / "bundle"
 TINY_VIT_BUNDLE = FIXTURES / "version_1" / "vit_bundle"
-ROBOT_BUNDLE = FIXTURES / "version_2" / "bundle"
+ROBOT_BUNDLE = FIXTURES / "version_2" / "vit_bundle"
 KITCHEN = "A kitchen with a sink and a stove."
 PHOTO_CAMERA = Intrinsics(994.978, 994.978, 311.193, 254.877)
 

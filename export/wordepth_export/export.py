@@ -89,8 +89,8 @@ def export_bundle(
         original = split(model, grid)
         plain = run_in_torch(original, reference_inputs(config))
         _check_usable(plain)
-        cases = [plain, guided_case(original, plain)] if "points" in plain else [plain]
-        reference: dict[str, Any] = stored(plain, cases[-1])
+        cases = plain, guided_case(original, plain)
+        reference: dict[str, Any] = stored(*cases)
         np.savez(folder / REFERENCE, **reference)
 
         writer = _GraphWriter(folder, original, cases, on_step)
@@ -107,7 +107,6 @@ def export_bundle(
         shutil.rmtree(writer.traced)
 
         manifest = Manifest(
-            format_version=len(cases),
             checkpoint_name=name,
             checkpoint_id=identity(model),
             precision=main.precision,
@@ -120,7 +119,7 @@ def export_bundle(
             generic_caption=config.generic_caption,
             tolerance=DEVICE_TOLERANCE[main.precision],
             cpu=Arithmetic(cpu.precision, DEVICE_TOLERANCE[cpu.precision]) if cpu else None,
-            robot="doubt" in plain,
+            robot=config.robot,
         )
         return ExportReport(seal(folder, manifest).manifest, main, cpu)
 

@@ -84,7 +84,7 @@ def check_parity(
 
     It returns the depth's difference, averaged over the plain case and `others`, which have the same caption.
     """
-    backend, (plain, *guided) = OnnxRuntimeBackend(paths.__getitem__, "cpu", None), cases
+    backend, (plain, guided) = OnnxRuntimeBackend(paths.__getitem__, "cpu", None), cases
     prior = backend.encode({"tokens": plain["tokens"]}) if "text_vae" in paths else {}
     measured = [differences(backend.infer, case | prior) for case in (plain, *others)]
     mean = {name: float(np.mean([each[name] for each in measured])) for name in measured[0]}
@@ -93,7 +93,7 @@ def check_parity(
         ("latent", latent_difference(plain | prior, plain), limit),
         *((_OUTPUT_NAMES.get(name, name), difference, limit) for name, difference in mean.items()),
         ("reference frame", max(measured[0].values()), DEVICE_TOLERANCE[precision]),
-        *(("guided depth", max(differences(backend.infer, case | prior).values()), limit) for case in guided),
+        ("guided depth", max(differences(backend.infer, guided | prior).values()), limit),
     ):
         if not difference <= most:
             raise (WordepthError if precision == "fp32" else PrecisionError)(

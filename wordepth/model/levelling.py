@@ -45,7 +45,7 @@ def levelled(log_depth: Tensor, maps: Maps, said: Said, sight: Sight, tuning: Tu
     across_down = torch.eye(3, device=down.device) - down[:, :, None] * down[:, None]
     ridge = across_down * (tuning.stiffness * (known + 0.02))[..., None] + _TINY * torch.eye(3, device=down.device)
     plane = _solved(weighted @ points.mT + ridge, weighted.sum(2) + _TINY * down)
-    length = (plane * plane).sum(1, keepdim=True).sqrt().clamp(0.1, 10)
+    length = (plane * plane).sum(1, keepdim=True).sqrt().clamp(0.1, 10.0)
 
     share = floor.sum((2, 3))
     trust = share / (share + tuning.enough_floor) * (known + (1 - known) * stated * tuning.caption_trust)
