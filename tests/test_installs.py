@@ -39,7 +39,7 @@ for package in map(importlib.import_module, {ROBOT_PACKAGES}):
 print(sys.version_info[:2], importlib.util.find_spec("torch"))
 """
     assert {"wordepth.media.videos", "(3, 10) None"} <= set(robot("python", "-c", program).splitlines())
-    assert 'pip install ".[cpu,train]"' in robot("wordepth-export", status=1)
+    assert "needs Python 3.14 and the train extra" in robot("wordepth-export", status=1)
 
 
 def test_a_robot_measures_images_videos_and_bags(robot, bundle, estimator, photo, tmp_path):
@@ -52,9 +52,8 @@ def test_a_robot_measures_images_videos_and_bags(robot, bundle, estimator, photo
     def predict(*arguments):
         robot("wordepth", "predict", bundle, *arguments, "--caption", KITCHEN, "--out", "out", cwd=tmp_path)
 
-    predict("still.png", clip, "--camera", "camera.yaml", "--format", "npy")
-    predict(bag, "--format", "npy")
-    predict(bag, "--format", "mp4")
+    predict("still.png", clip, "--camera", "camera.yaml", "--format", "npy", "--format", "ply")
+    predict(bag, "--format", "npy", "--format", "mp4")
     expected = estimator.predict(view, KITCHEN, intrinsics=Intrinsics(400, 400, 160, 120))
     for name in ("still", "clip/000001", "bag/000000"):
         assert np.isclose(np.load(tmp_path / "out" / f"{name}.npy"), expected, rtol=0.05).mean() > 0.9

@@ -12,7 +12,7 @@ from wordepth_runtime.decoding import UNREADABLE, decoded_rgb, demosaiced, eight
 from wordepth_runtime.distortion import Distortion
 from wordepth_runtime.errors import WordepthError, explained
 from wordepth_runtime.frames import Frame, Pixels, frame_from_buffer
-from wordepth_runtime.lens import Lens, is_rectified, lens_of_matrices  # noqa: F401
+from wordepth_runtime.lens import Lens, lens_of_matrices
 from wordepth_runtime.mount import Mount
 
 # OpenCV's names for plain channels, and what each may stand for.
@@ -58,15 +58,14 @@ def _decompressed(message: Any) -> Pixels:
     return demosaiced(rgb[:, :, 0], bayer[1]) if bayer else rgb
 
 
-def read_camera_info(info: Any, *, rectified: bool = False, trusted: bool = False) -> Lens | None:
+def read_camera_info(info: Any, *, trusted: bool = False) -> Lens | None:
     """None for an uncalibrated camera. `trusted` accepts a principal point that looks like another resolution's."""
     k, d, p = (info.k, info.d, info.p) if hasattr(info, "k") else (info.K, info.D, info.P)  # ROS 1 has capitals.
     size = (info.width, info.height) if info.width and info.height else None
     lens = lens_of_matrices(k, p, size, Distortion(info.distortion_model, d))
     if lens and not trusted:
         lens.check_drivers_size()
-    lens = lens and lens.as_captured(info.roi, info.binning_x, info.binning_y)
-    return lens and lens.for_images("rect" * rectified)
+    return lens and lens.as_captured(info.roi, info.binning_x, info.binning_y)
 
 
 def read_points_message(message: Any) -> NDArray[np.float32]:

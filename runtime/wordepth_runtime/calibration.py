@@ -1,1 +1,0 @@
-from wordepth_runtime.lens import Lens as Calibration  # noqa: F401
