@@ -30,7 +30,9 @@ def random_sharpness(images: Tensor, settings: Augmentation, random: np.random.G
     if settings.sharpness == (1, 1):
         return images
     amounts = beside(images, random.uniform(*settings.sharpness, (len(images), 1, 1, 1)))
-    return functional.avg_pool2d(images, 3, 1, 1, count_include_pad=False).lerp_(images, amounts).clamp_(0, 1)
+    padded = functional.pad(images, (1, 1, 1, 1), "replicate")
+    across = padded[..., :-2] + padded[..., 1:-1] + padded[..., 2:]
+    return (across[:, :, :-2] + across[:, :, 1:-1] + across[:, :, 2:]).div_(9).lerp_(images, amounts).clamp_(0, 1)
 
 
 def random_damage(images: Tensor, settings: Damage, random: np.random.Generator) -> Tensor:

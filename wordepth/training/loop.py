@@ -76,8 +76,6 @@ def train(model: WorDepth, recipe: Recipe, data: TrainingData, out: Path, thread
     measured = with_mounts(data.measured) if recipe.model.robot else data.measured
     if isinstance(backbone := model.sampler.backbone, Vit):
         backbone.frozen_blocks = recipe.frozen_blocks
-        for block in backbone.blocks if recipe.compile else ():
-            block.compile(dynamic=True)
     optimiser = make_optimiser(model, recipe)
     progress = run.restore_state(model, optimiser)
     loss_of, optimiser = accelerator.prepare(objective, optimiser)
@@ -119,8 +117,7 @@ def train(model: WorDepth, recipe: Recipe, data: TrainingData, out: Path, thread
             curves.add("learning_rate", progress.step, optimiser.param_groups[0]["lr"])
         if leads and validates:
             measure = partial(TorchPredictor(model.eval(), features).measure, ignore_doubt=True)
-            with torch.compiler.set_stance("force_eager"):
-                scores = evaluate(measure, data.validation, use_focal=recipe.use_focal, use_mount=recipe.model.robot)
+            scores = evaluate(measure, data.validation, use_focal=recipe.use_focal, use_mount=recipe.model.robot)
             model.train()
             for name, score in scores.items():
                 curves.add(f"validation/{name}", progress.step, score)
@@ -138,8 +135,7 @@ def train(model: WorDepth, recipe: Recipe, data: TrainingData, out: Path, thread
         for path in (run.last, run.best) if data.validation else (run.last,):
             if path == run.last or progress.best_step != progress.step:
                 model = model if path == run.last else load_checkpoint(path).to(device)
-                with torch.compiler.set_stance("force_eager"):
-                    fit_doubts(model.eval(), [measured, data.views, data.indoors], data.outdoors, recipe)
+                fit_doubts(model.eval(), [measured, data.views, data.indoors], data.outdoors, recipe)
             save_checkpoint(model, path)
     if leads:
         print(

@@ -86,18 +86,21 @@ _DISTIL = msgspec.structs.replace(
 )
 _ROBOT = Recipe(
     model=msgspec.structs.replace(_INDOOR.model, robot=True, depth_range=(0.05, 20.0)),
-    epochs=28,
-    batch_size=8,
-    text_ratio=0.04,
-    backbone_rate=2.5e-4,
+    epochs=7,
+    batch_size=7,
+    text_ratio=0.03,
+    backbone_rate=3e-4,
     head_rate=5e-4,
-    text_rate=5e-4,
-    sizes=((130, 0.33), (221, 0.37), (300, 0.24), (432, 0.06)),
+    text_rate=7e-4,
+    final_rate_share=0.4,
+    sizes=((130, 0.85), (221, 0.15)),
+    view_share=0.72,
     frozen_blocks=4,
-    compile=True,
-    doubt_frames=4000,
+    doubt_frames=0,
     loss=LossConfig(form="absolute", gamma=0.5),
-    augmentation=Augmentation(frame_scale=(1, 1.7), min_crop=0.68, generic_caption_share=0.3, wrong_caption_share=0.05),
+    augmentation=Augmentation(
+        frame_scale=(1, 1.7), min_crop=0.68, generic_caption_share=0.3, wrong_caption_share=0.05
+    ),
     seed=3,
 )
 

@@ -121,8 +121,6 @@ class Recipe(Config, frozen=True):
     viewpoint_captions: Annotated[int, msgspec.Meta(ge=0, le=100_000)] = 3000
     # The ViT's first blocks that are left as they are.
     frozen_blocks: Annotated[int, msgspec.Meta(ge=0)] = 0
-    # Runs the ViT's blocks through torch.compile, which needs a C++ compiler.
-    compile: bool = False
     # Frames that a robot's doubts are fitted to, after the last step.
     doubt_frames: Annotated[int, msgspec.Meta(ge=0)] = 600
     # Scale depth by each frame's focal length, so that the model holds for other lenses.
