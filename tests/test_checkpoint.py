@@ -23,7 +23,7 @@ def test_the_shipped_weights_are_small_and_survive_a_round_trip(tmp_path):
 @pytest.mark.parametrize(
     ("harm", "cause"),
     [
-        (lambda tensors, notes: notes.update(wordepth_format="9"), "format 9.* format 1"),
+        (lambda tensors, notes: notes.update(wordepth_format="9"), "format 9.* format 2"),
         (lambda tensors, notes: notes.pop("wordepth_format"), "not a WorDepth checkpoint"),
         (lambda tensors, notes: notes.update(config='{"latent_size": -1}'), "damaged config"),
         (

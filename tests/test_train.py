@@ -90,7 +90,11 @@ def test_each_step_leaves_the_frozen_branch_and_its_momentum_untouched(rgbd, pre
         objective(batch).backward()
         optimiser.step()
         optimiser.zero_grad()
-        same = {p for p, old in before.items() if len(old) == len(state(p)) and all(map(torch.equal, old, state(p)))}
+        same = {
+            p
+            for p, old in before.items()
+            if len(old) == len(state(p)) and all(map(torch.equal, old, state(p), strict=True))
+        }
         assert same == {"sampler" if batch.is_text_step else "text_vae"}
         kinds.append("T" if batch.is_text_step else "I")
     assert "TI" in "".join(kinds)
@@ -252,7 +256,7 @@ def test_augmentation_keeps_image_depth_and_focal_length_in_step(tmp_path):
     batches = batches_of(tmp_path, *settings, "sizes=[[300,1]]", "augmentation.padded_share=0.4")
     grids, padded = set(), 0
     for step in range(30):
-        _, _, pixels, truth, log_zoom = batches[step]
+        _, _, pixels, truth, log_zoom, _ = batches[step]
         grey, truth = pixels[0].mean(0), truth[0, 0]
         assert np.corrcoef(grey[truth > 0], truth[truth > 0])[0, 1] > 0.9
         row = truth[len(truth) // 2]
@@ -293,10 +297,10 @@ def test_the_paper_presets_hold_the_papers_recipe():
         (lambda data: (data / "text/1.txt").write_text("chair " * 80), "82 tokens"),
         (lambda data: Image.new("I;16", (9, 9)).save(data / "depth/4.png"), "4.png is 9x9"),
         (lambda data: Image.new("L", (320, 240)).save(data / "depth/4.png"), "not a 16-bit"),
-        (lambda data: (data / "camera.json").write_text('{"fx":4,"fy":4,"cx":9,"cy":9}'), "millimetres"),
+        (lambda data: (data / "camera.json").write_text('{"fx":4,"fy":4,"cx":160,"cy":120}'), "millimetres"),
         (
             lambda data: (data / "camera.json").write_text(
-                '{"fx":500,"fy":500,"cx":9,"cy":9,"depth_units_per_metre":1}'
+                '{"fx":500,"fy":500,"cx":160,"cy":120,"depth_units_per_metre":1}'
             ),
             "unit",
         ),

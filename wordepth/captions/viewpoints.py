@@ -44,11 +44,13 @@ _LEVEL_FORMS = phrases(
 )
 _CARRIER_FORMS = phrases("by {}, from {}, from the viewpoint of {}, from the height of {}, from the camera of {}")
 _NUMBER_FORMS = phrases(
-    "from {} above the floor, {} above the ground, from a height of {}, at {}, {} off the floor, from {} up, from {} high"
+    """from {} above the floor, {} above the ground, from a height of {}, at {}, {} off the floor, from {} up,
+    from {} high"""
 )
 _VERBS = (
     *phrases(
-        "seen, seen, seen, viewed, photographed, filmed, shot, taken, captured, as seen, the camera is, camera, camera mounted, view"
+        """seen, seen, seen, viewed, photographed, filmed, shot, taken, captured, as seen, the camera is, camera,
+        camera mounted, view"""
     ),
     "",
 )

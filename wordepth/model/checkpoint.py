@@ -65,7 +65,8 @@ def _read_ours(path: Path) -> tuple[ModelConfig, dict[str, Tensor]]:
         raise WordepthError(f"{path} is a safetensors file, but not a WorDepth checkpoint")
     if version not in map(str, range(1, FORMAT_VERSION + 1)):
         raise WordepthError(
-            f"{path} has checkpoint format {version}, and this release reads up to format {FORMAT_VERSION}; upgrade wordepth"
+            f"{path} has checkpoint format {version}, and this release reads up to format {FORMAT_VERSION}; "
+            "upgrade wordepth"
         )
     with explained(f"{path} has a damaged config", msgspec.DecodeError):
         return read_config(metadata.get("config", ""), int(version)), tensors

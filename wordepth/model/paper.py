@@ -53,7 +53,7 @@ class Output(nn.Conv2d):
     FACTORS = (16, 8, 4)
 
     def forward(self, *maps: Tensor) -> Tensor:
-        coarse, middle, fine = map(enlarged, maps, self.FACTORS)
+        coarse, middle, fine = map(enlarged, maps, self.FACTORS, strict=True)
         return super().forward(coarse + middle + fine)
 
 

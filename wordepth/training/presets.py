@@ -98,9 +98,7 @@ _ROBOT = Recipe(
     frozen_blocks=4,
     doubt_frames=0,
     loss=LossConfig(form="absolute", gamma=0.5),
-    augmentation=Augmentation(
-        frame_scale=(1, 1.7), min_crop=0.68, generic_caption_share=0.3, wrong_caption_share=0.05
-    ),
+    augmentation=Augmentation(frame_scale=(1, 1.7), min_crop=0.68, generic_caption_share=0.3, wrong_caption_share=0.05),
     seed=3,
 )
 

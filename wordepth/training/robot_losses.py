@@ -13,7 +13,7 @@ _ERROR_WEIGHT, _FLOOR_WEIGHT, _VOID_WEIGHT = 0.04, 0.2, 0.6
 
 
 def map_losses(maps: Maps, error: Tensor, valid: Tensor, truth: Tensor, void: Tensor, sight: Sight) -> Tensor:
-    """`error`, `valid`, `truth` and `void` are on the grid. `void` is -1 in the padding, and `sight` has true mounts."""
+    """All but the maps are on the grid. `void` is -1 in the padding, and `sight` has the true mounts."""
     rows, columns = maps.log_error.shape[2:]
     error, valid, truth, void = functional.interpolate(
         torch.cat([error.detach(), valid, truth, void], 1), (rows, columns), mode="nearest-exact"
