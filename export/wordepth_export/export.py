@@ -16,12 +16,8 @@ from wordepth.model.checkpoint import identity
 from wordepth.model.graphs import Graph, run_in_torch
 from wordepth.model.text import TextTower, clip_vocabulary
 from wordepth_export.cases import guided_case, other_cases, stored
-from wordepth_export.graph_rewrite import (
-    cast_the_frame_first,
-    fold_constants,
-    resize_before_transposing,
-    state_the_grid,
-)
+from wordepth_export.cpu_rewrite import for_cpus
+from wordepth_export.graph_rewrite import cast_the_frame_first, fold_constants, state_the_grid
 from wordepth_export.precision import PrecisionError, to_fp16
 from wordepth_export.quantise import to_int8
 from wordepth_export.reference import reference_inputs
@@ -156,8 +152,8 @@ class _GraphWriter:
         probes, peaks = probe_inputs(self.cases), []
         for graph, name in names.items():
             model = onnx.load(self.traced / f"{graph}.onnx")
-            if graph == "sampler" and (second_pair or precision == "int8"):
-                model = resize_before_transposing(model)
+            if graph in FRAME_GRAPHS and (second_pair or precision == "int8"):
+                model = for_cpus(model)
             if precision == "fp16":
                 peaks.append(check_fp16_range(graph, model, probes))
                 to_fp16(graph, model)

@@ -1,14 +1,9 @@
 """Changes to the ONNX graph that torch cannot express, and that leave its result alone."""
 
-from typing import Any
-
 import numpy as np
 import onnx
-import onnx_ir as ir
 from onnx import TensorProto, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
-from onnx_ir.passes import common as passes
-from onnxscript.rewriter.pattern import RewriteRule
 
 from wordepth.config import Grid
 
@@ -61,30 +56,3 @@ def cast_the_frame_first(graph: onnx.GraphProto) -> None:
         if node.op_type == "Shape" and node.input[0] == "frame":
             node.input[0] = cast.output[0]
     replace_nodes(graph, [cast, *others])
-
-
-def resize_before_transposing(model: onnx.ModelProto) -> onnx.ModelProto:
-    """Shrink the frame while its channels are last, so that the whole frame is never transposed.
-
-    This is for CPUs only: ONNX Runtime's CUDA kernel scales the last two axes, whichever were asked for.
-    """
-
-    def channels_first(op: Any, pixels: Any, size: Any) -> Any:
-        planes = op.Transpose(pixels, perm=[0, 3, 1, 2])
-        return op.Resize(planes, None, None, op.Concat(op.Shape(planes), size), _outputs=["resized"])
-
-    def channels_last(op: Any, pixels: Any, size: Any, resized: Any) -> Any:
-        resized = op.Resize(pixels, None, None, size, axes=[1, 2], **resized.producer().attributes)
-        return op.Transpose(resized, perm=[0, 3, 1, 2])
-
-    return with_rules(model, RewriteRule(channels_first, channels_last))
-
-
-def with_rules(model: onnx.ModelProto, *rules: RewriteRule) -> onnx.ModelProto:
-    """Apply each to the whole graph in turn. tests/test_export.py fails if one no longer finds what it looks for."""
-    rewritten = ir.from_proto(model)
-    for rule in rules:
-        rule.apply_to_model(rewritten)
-        passes.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(rewritten)
-    passes.RemoveUnusedNodesPass()(rewritten)
-    return ir.to_proto(rewritten)

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from onnxscript.rewriter import pattern
 from onnxscript.rewriter.pattern import RewriteRule
 
-from wordepth_export.graph_rewrite import with_rules
+from wordepth_export.cpu_rewrite import with_rules
 
 _ONNX_RUNTIME = "com.microsoft"
 # Below these, quantising the input takes longer than the product saves.
