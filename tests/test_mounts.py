@@ -14,10 +14,12 @@ from rosbags.typesys import Stores, get_typestore
 
 from helpers import ROBOT_BUNDLE, TINY_VIT_BUNDLE, difference, error_of, wordepth
 from test_recordings import LENS, image, info, shots_of, write_clip
-from wordepth.calibrate.measurements import fitting_samples
+from wordepth.calibrate.choice import choose
+from wordepth.calibrate.measurements import Survey, fitting_samples
 from wordepth.calibrate.mount_fit import fit_mount
+from wordepth.calibrate.scale_fit import Pairs
 from wordepth.media.pictures import scan_picture
-from wordepth_runtime import DepthEstimator, Mount, Scan
+from wordepth_runtime import DepthEstimator, Mount, Scan, WordepthError
 from wordepth_runtime.bundle import read_manifest
 
 STORE = get_typestore(Stores.ROS2_HUMBLE)
@@ -150,7 +152,7 @@ def test_the_scans_picture_tells_clear_from_unknown():
     assert colour(20, 2) == (200, 20, 20)
 
 
-def rgbd_of(folder, view, mounts, units=1000):
+def rgbd_of(folder, view, mounts):
     """A floor and a wall 4 m ahead, through each mount."""
     rows, columns = np.indices(view.shape[:2])
     rays = np.dstack([(columns - LENS.cx) / LENS.fx, (rows - LENS.cy) / LENS.fy, np.ones(rows.shape)])
@@ -159,7 +161,7 @@ def rgbd_of(folder, view, mounts, units=1000):
     for index, mount in enumerate(mounts):
         depth = 1 / np.maximum(-rays @ mount.up / mount.height, 1 / 4)
         Image.fromarray(view).save(folder / "rgb" / f"{index}.png")
-        Image.fromarray(np.rint(depth * units).astype(np.uint16)).save(folder / "depth" / f"{index}.png")
+        Image.fromarray(np.rint(depth * 1000).astype(np.uint16)).save(folder / "depth" / f"{index}.png")
     (folder / "camera.json").write_text(json.dumps(asdict(LENS)))
     return fitting_samples(folder, read_captions=False)
 
@@ -184,5 +186,23 @@ def test_a_calibrated_bundle_stores_its_mount_and_uses_it(robot, view, tmp_path,
     assert "after   0.0%" in capsys.readouterr().out
     with DepthEstimator(tmp_path / "new", "cpu") as estimator:
         assert difference(estimator.predict(view, intrinsics=LENS, ignore_doubt=True), depth) < 1e-5
-    assert calibrate(tmp_path / "again", tmp_path / "new", "--mount", "0.4,10") == 0
-    assert read_manifest(tmp_path / "again").mount == MOUNT
+
+
+def test_a_fitted_mount_has_to_prove_itself():
+    old, depth = read_manifest(ROBOT_BUNDLE), np.linspace(1, 3, 50, dtype=np.float32)
+
+    def chosen(without, mounted, *, fitted=True):
+        """The model reads so many times too far, without the mount and with it."""
+
+        def survey(mount, _):
+            return Survey(
+                [Pairs(name, name, depth * (mounted if mount else without), depth) for name in "ab"], old.camera
+            )
+
+        new = choose(survey, old, MOUNT, fitted=fitted).manifest
+        return new.mount, round(new.scale, 3)
+
+    assert chosen(1.6, 1.01) == chosen(3, 1.1) == chosen(1.6, 1.2, fitted=False) == (MOUNT, 1)
+    assert chosen(1.6, 1.2) == (None, 0.625)
+    with pytest.raises(WordepthError, match="unit"):  # The mount would make depth in fifths of a millimetre look right.
+        chosen(0.2, 1)

@@ -79,7 +79,9 @@ def survey_tape(
     for path, readings in pictures.items():
         frame, lens = read_photograph(path, given)
         size = frame.shape[1], frame.shape[0]
-        if not (lens := lens or (assumed and Lens(assumed.intrinsics_for(*size)))):
+        if assumed and not lens:
+            lens = Lens(assumed.intrinsics_for(*size))
+        if not lens:
             raise WordepthError(
                 f"the lens of {path} is not known; give --intrinsics or --camera. If you never will know it, "
                 "--assume-intrinsics fits a bundle that is right only when it is run without intrinsics"

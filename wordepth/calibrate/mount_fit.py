@@ -44,5 +44,5 @@ def fit_mount(samples: Sequence[Sample]) -> MountFit:
 def _floor_in(sample: Sample) -> Mount | None:
     _, depth = sample.load()
     with suppress(WordepthError):  # A height that no mount has comes of a wrong unit, which the scale's fit names.
-        return sample.intrinsics and fit_floor(depth, sample.intrinsics)
+        return fit_floor(depth, sample.intrinsics) if sample.intrinsics else None
     return None

@@ -70,7 +70,7 @@ def _frames(path: Path, container: InputContainer, stream: VideoStream, period: 
             if (start := packet.dts if packet.pts is None else packet.pts) is not None:
                 tick = float(packet.time_base or 0)
                 end = start * tick + ((packet.duration or 0) * tick or period)
-                ends[packet.stream.index] = max(ends.get(packet.stream.index, 0), end)
+                ends[packet.stream_index] = max(ends.get(packet.stream_index, 0), end)
             if packet.stream is stream:
                 try:
                     yield from stream.decode(packet)
