@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from environments import ROOT, robot_environment, run
-from helpers import TINY_VIT_BUNDLE
+from helpers import ROBOT_BUNDLE, TINY_VIT_BUNDLE
 
 PACKAGE = ROOT / "runtime" / "ros2"
 
@@ -18,6 +18,7 @@ def test_the_node(bundle, photo, tmp_path):
     Image.fromarray(photo[:480:2, :640:2]).save(tmp_path / "photo.png")
     inputs = {
         "WORDEPTH_BUNDLE": bundle,
+        "WORDEPTH_ROBOT_BUNDLE": ROBOT_BUNDLE,
         "WORDEPTH_OLD_BUNDLE": TINY_VIT_BUNDLE,
         "WORDEPTH_PHOTO": tmp_path / "photo.png",
     }

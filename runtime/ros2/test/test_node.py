@@ -21,11 +21,13 @@ from std_msgs.msg import Header, String
 from wordepth_ros.messages import cloud_message
 from wordepth_ros.newest import NewestOnly
 from wordepth_ros.settings import Settings
-from wordepth_runtime import Distortion, Intrinsics, Mount, PointCloud
+from wordepth_runtime import DepthEstimator, Distortion, Intrinsics, Mount, PointCloud
 
 KITCHEN = "A kitchen with a sink and a stove."
 LENS = Intrinsics(400, 400, 155, 125)
 BARREL = [-0.2, 0.05, 0.001, 0.002, 0.0]
+# Tiny ones with random weights: the first takes a mount and points, and the second neither.
+ROBOT_BUNDLE, OLD_BUNDLE = os.environ["WORDEPTH_ROBOT_BUNDLE"], os.environ["WORDEPTH_OLD_BUNDLE"]
 MOUNT = Mount.from_angles(1, 12, -2)
 
 
@@ -123,18 +125,20 @@ def test_diagnostics_tell_the_rate_the_back_end_and_doubts(rig, photo):
 
 
 def test_it_waits_for_a_mount_unless_the_bundle_takes_none(launch, photo):
-    new, old = launch(follow_captions=False), launch(follow_captions=False, bundle=os.environ["WORDEPTH_OLD_BUNDLE"])
+    new, old = (launch(follow_captions=False, bundle=bundle) for bundle in (ROBOT_BUNDLE, OLD_BUNDLE))
     new.logs("waiting for the camera's mount", info_of(LENS), image_of(photo))
     assert not new.heard["image"]
     old.answer(info_of(LENS), image_of(photo))
     assert "cannot use a mount" in old.log
 
 
-def test_a_mount_a_mask_and_points_give_the_runtimes_depth_error_and_scan(launch, estimator, photo, tmp_path):
+def test_a_mount_a_mask_and_points_give_the_runtimes_depth_error_and_scan(launch, photo, tmp_path):
+    estimator = DepthEstimator(ROBOT_BUNDLE, "cpu")
     mask = np.zeros(photo.shape[:2], bool)
     mask[220:, :60] = True
     PIL.Image.fromarray(mask).save(tmp_path / "body.png")
     rig = launch(
+        bundle=ROBOT_BUNDLE,
         follow_captions=False,
         ignore_doubt=True,
         mask=tmp_path / "body.png",
@@ -235,7 +239,9 @@ def test_compressed_rectified_millimetres_and_assumed_intrinsics(launch, bundle,
     PIL.Image.fromarray(photo).save(encoded := io.BytesIO(), "PNG")
     frame = CompressedImage(format="rgb8; png compressed bgr8", data=array.array("B", encoded.getvalue()))
     depth, info = rig.answer(frame)
-    expected = np.where(plain * scale > near, plain * scale * 1000, 0)
+    with DepthEstimator(tmp_path / "small", "cpu") as small:
+        expected = np.nan_to_num(small.predict(photo, KITCHEN) * 1000)
+    assert 0.1 < np.mean(expected == 0) < 0.9
     assert np.mean(np.abs(values_of(depth) - expected) > 0.51) < 1e-3
     assert info.k[0] == pytest.approx(estimator.manifest.camera.focal_for(320, 240))
 
@@ -258,8 +264,8 @@ def test_compressed_rectified_millimetres_and_assumed_intrinsics(launch, bundle,
         ({"bundle": "nowhere"}, "nowhere does not exist"),
         ({"depth_encoding": "8UC1"}, "depth_encoding"),
         ({"mount_height": 30}, "metres, not 30"),
-        ({"mount_height": 0.3, "bundle": os.environ["WORDEPTH_OLD_BUNDLE"]}, "cannot use mount_height"),
-        ({"points_from_scan": "depth/scan"}, "this node's own output"),
+        ({"mount_height": 0.3, "bundle": OLD_BUNDLE}, "cannot use mount_height"),
+        ({"points_from_scan": "depth/scan", "bundle": ROBOT_BUNDLE}, "this node's own output"),
     ],
 )
 def test_a_wrong_parameter_stops_the_node_with_its_cause(launch, parameters, cause):
