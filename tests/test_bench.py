@@ -5,10 +5,10 @@ import pytest
 
 from helpers import ROBOT_BUNDLE, difference, error_of, tiny_model
 from wordepth.model.checkpoint import save_checkpoint
+from wordepth.model.predictor import frame_inputs
 from wordepth_bench.cli import main
 from wordepth_bench.timing import Timing, time_in_turn
 from wordepth_bench.torch_rows import rows_for
-from wordepth_runtime.frames import COLOUR_MATRICES
 
 
 def write_peer(path, shape):
@@ -52,14 +52,8 @@ def test_torch_rows_run_the_bundles_own_checkpoint(int8_bundle, tmp_path, capsys
 @pytest.mark.gpu
 def test_the_fp16_cuda_graph_gives_eager_torchs_depth(photo):
     model = tiny_model(preset="paper-nyu")
-    inputs = {
-        "colour": COLOUR_MATRICES["rgb8"],
-        "focal": [0.8],
-        "scale": [1.0],
-        "mu": [[0.0] * 8],
-        "sigma": [[1.0] * 8],
-    }
-    eager, graphed = rows_for(model, model.config.network.grid(1, "medium"), photo, inputs).values()
+    inputs = frame_inputs(model.config, photo) | {"mu": [[0.0] * 8], "sigma": [[1.0] * 8]}
+    eager, graphed = rows_for(model, model.config.network.grid(1, "medium"), inputs).values()
     assert 0 < difference(graphed(), eager()) < 5e-3
 
 
@@ -87,11 +81,11 @@ def test_json_replaces_only_an_earlier_report(tmp_path, capsys):
     assert json.loads((tmp_path / "report.json").read_text())["precision"] == "int8"
 
 
-def test_bad_peers_get_one_message(bundle, tmp_path, capsys):
+def test_bad_peers_get_one_message(tmp_path, capsys):
     (tmp_path / "text.onnx").write_text("not a graph")
     for peer, cause in [
         (tmp_path / "missing.onnx", "does not exist"),
         (tmp_path / "text.onnx", "cannot load"),
         (write_peer(tmp_path / "variable.onnx", "1,3,H,W"), "fixed size"),
     ]:
-        assert cause in error_of(main([str(bundle), "--runs=1", "--backend=cpu", f"--vs={peer}"]), capsys)
+        assert cause in error_of(main([str(ROBOT_BUNDLE), "--runs=1", "--backend=cpu", f"--vs={peer}"]), capsys)

@@ -2,14 +2,15 @@ import json
 import shutil
 import subprocess
 import sys
+from collections import Counter
 
 import numpy as np
 import onnx
 import pytest
-import torch
 
-from helpers import KITCHEN, difference, error_of, export, run_export, tiny_model, wordepth
-from wordepth.model.checkpoint import SHIPPED, load_checkpoint, save_checkpoint
+from cuda_provider import channels_last_resizes
+from helpers import KITCHEN, difference, error_of, export, run_export, wordepth
+from wordepth.model.checkpoint import SHIPPED, load_checkpoint
 from wordepth.model.predictor import TorchPredictor
 from wordepth.model.text import TextTower
 from wordepth_runtime import DepthEstimator, WordepthError
@@ -27,8 +28,8 @@ def test_it_is_near_the_checkpoint_on_a_frame_that_export_never_saw(int8_bundle,
 def test_a_frames_depth_does_not_depend_on_its_batch(int8_bundle, photo):
     frames = [photo, np.random.default_rng(0).integers(0, 256, photo.shape, np.uint8), photo // 9]
     with DepthEstimator(int8_bundle) as estimator:
-        for depth, frame in zip(estimator.predict_batch(frames, KITCHEN), frames, strict=True):
-            np.testing.assert_array_equal(depth, estimator.predict(frame, KITCHEN))
+        for depth, frame in zip(estimator.predict_batch(frames, ignore_doubt=True), frames, strict=True):
+            np.testing.assert_array_equal(depth, estimator.predict(frame, ignore_doubt=True))
 
 
 @pytest.mark.parametrize("graph", ["sampler", "decoder"])
@@ -53,16 +54,14 @@ def test_it_runs_on_the_cpu_only(int8_bundle, tmp_path, capsys):
     assert "CPU only" in error_of(run_export("--int8", "--engines", "--out", tmp_path / "bundle"), capsys)
 
 
-def test_a_model_that_int8_would_spoil_is_refused(tmp_path, capsys):
-    model = tiny_model("model.network.widths=[64,8,8]")
-    with torch.no_grad():  # One huge channel, which the next layer ignores, takes the range from all the others.
-        first, second = model.decoder.refine_coarse[0].first, model.decoder.refine_coarse[0].second
-        first.bias[0], second.weight[:, 0] = 1e4, 0
-        second.weight *= 30
-    save_checkpoint(model, tmp_path / "spiky.safetensors")
-    status = run_export(tmp_path / "spiky.safetensors", "--int8", "--out", tmp_path / "bundle")
-    assert "export without --int8" in error_of(status, capsys)
-    assert not (tmp_path / "bundle").exists()
+def test_every_rewrite_finds_what_it_looks_for(int8_bundle):
+    sampler, decoder = (onnx.load(int8_bundle / f"{graph}.onnx").graph for graph in ("sampler", "decoder"))
+    counts, blocks = Counter(node.op_type for node in sampler.node), max(load_checkpoint(SHIPPED).config.network.taps)
+    assert (counts["QAttention"], counts["Softmax"]) == (blocks, 0)
+    assert counts["DynamicQuantizeMatMul"] >= 3 * blocks
+    assert sum(node.op_type == "LayerNormalization" and len(node.input) == 2 for node in sampler.node) >= 2 * blocks
+    assert len(channels_last_resizes(sampler)) == 1
+    assert sum(node.op_type == "MatMulIntegerToFloat" for node in decoder.node) >= 8
 
 
 @pytest.mark.slow

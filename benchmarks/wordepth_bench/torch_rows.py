@@ -1,5 +1,6 @@
 """The checkpoint in torch, to compare with. Like `predict`, each row takes a host frame and gives host metres."""
 
+import inspect
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,11 +14,11 @@ from torch.utils._pytree import tree_map_only
 from wordepth.config import Grid
 from wordepth.model import WorDepth
 from wordepth.model.checkpoint import identity, load_checkpoint, named_checkpoint
-from wordepth.model.graphs import DecoderGraph, SamplerGraph
+from wordepth.model.graphs import frame_graphs
+from wordepth.model.predictor import frame_inputs
 from wordepth_export.rewrite import rewritten
 from wordepth_runtime import Latent, WordepthError
-from wordepth_runtime.bundle import Manifest
-from wordepth_runtime.frames import COLOUR_MATRICES
+from wordepth_runtime.bundle import Manifest, Tensors
 
 Row = Callable[[], NDArray[np.float32]]
 EAGER, GRAPHED = "torch, eager FP32", "torch, rewritten, FP16 CUDA graph"
@@ -41,21 +42,15 @@ def torch_rows(
         raise WordepthError(f"the bundle is not from {checkpoint}; give --torch its checkpoint")
     if threads:
         torch.set_num_threads(threads)
-    height, width = frame.shape[:2]
-    inputs = {
-        "colour": COLOUR_MATRICES["rgb8"],
-        "mu": latent.mu[None],
-        "sigma": latent.sigma[None],
-        "focal": np.array([manifest.camera.focal_for(width, height) / max(width, height)], np.float32),
-        "scale": np.array([manifest.scale], np.float32),
-    }
-    return rows_for(model, Grid(manifest.grid.height, manifest.grid.width), frame, inputs)
+    inputs = frame_inputs(model.config, frame, manifest.camera.intrinsics_for(*frame.shape[1::-1]))
+    inputs |= {"mu": latent.mu[None], "sigma": latent.sigma[None], "scale": np.array([manifest.scale], np.float32)}
+    return rows_for(model, Grid(manifest.grid.height, manifest.grid.width), inputs)
 
 
-def rows_for(model: WorDepth, grid: Grid, frame: NDArray[np.uint8], inputs: dict[str, Any]) -> dict[str, Row]:
+def rows_for(model: WorDepth, grid: Grid, inputs: Tensors) -> dict[str, Row]:
     """The eager row runs on a GPU if torch has one, and only then is there the FP16 row."""
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    pixels = torch.tensor(frame[None])
+    pixels = torch.tensor(inputs["frame"])
     plain = _frame_to_depth(model, grid, inputs, device)
     rows: dict[str, Row] = {EAGER: lambda: plain(pixels.to(device))[0].cpu().numpy()}
     if device == "cuda":
@@ -64,28 +59,29 @@ def rows_for(model: WorDepth, grid: Grid, frame: NDArray[np.uint8], inputs: dict
     return rows
 
 
-def _frame_to_depth(model: WorDepth, grid: Grid, inputs: dict[str, Any], device: str) -> Callable[[Tensor], Tensor]:
-    sampler, decoder = SamplerGraph(model, grid).to(device), DecoderGraph(model, grid).to(device)
-    colour, mu, sigma, focal, scale = (
-        torch.tensor(inputs[name], device=device) for name in ("colour", "mu", "sigma", "focal", "scale")
-    )
+def _frame_to_depth(model: WorDepth, grid: Grid, inputs: Tensors, device: str) -> Callable[[Tensor], Tensor]:
+    graphs = [graph.to(device) for graph in frame_graphs(model, grid).values()]
+    constants = {name: torch.tensor(array, device=device) for name, array in inputs.items()}
 
     @torch.no_grad()
     def run(frame: Tensor) -> Tensor:
-        size = torch.empty(frame.shape[1:3], device="meta")
-        return decoder(*sampler(frame, colour, size, mu, sigma), focal, scale, size)[0]
+        tensors = constants | {"frame": frame, "size": torch.empty(frame.shape[1:3], device="meta")}
+        for graph in graphs:
+            outputs = graph(*(tensors[name] for name in inspect.signature(graph.forward).parameters))
+            tensors |= dict(zip(graph.outputs, outputs, strict=True))
+        return tensors["depth"]
 
     return run
 
 
 def _in_fp16(model: WorDepth) -> WorDepth:
-    """As in an FP16 bundle, the framing and the metres stay FP32."""
+    """As in an FP16 bundle, the framing, the fits and the metres stay FP32."""
 
     def halve_inputs(_: nn.Module, inputs: tuple[Any, ...]) -> Any:
-        return tree_map_only(Tensor, Tensor.half, inputs)
+        return tree_map_only(Tensor, lambda tensor: tensor.half() if tensor.is_floating_point() else tensor, inputs)
 
-    for part in (model.sampler, model.decoder):
-        part.half().register_forward_pre_hook(halve_inputs)
+    for part in model.half().modules():
+        part.register_forward_pre_hook(halve_inputs)
     return model
 
 

@@ -33,7 +33,7 @@ def levelled(log_depth: Tensor, maps: Maps, said: Said, sight: Sight, tuning: Tu
     rows, columns = log_depth.shape[2:]
     known, stated = sight.known, (2 * said.height_logit.sigmoid() - 0.5).clamp(0, 1)
     height = sight.mount[:, 3:] + (1 - known) * USUAL_HEIGHT * said.log_height.exp()
-    down = -sight.mount[:, :3] + (1 - known) * sight.mount.new_tensor([0, 1, 0])
+    down = -sight.mount[:, :3] + (1 - known) * torch.eye(3, device=known.device)[1]
 
     size = max(1, rows // _STEP), max(1, columns // _STEP)
     coarse, logit = (functional.interpolate(part, size, mode="bilinear") for part in (log_depth, maps.floor_logit))
