@@ -15,8 +15,9 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
-# A host project's -ffast-math would remove the checks for NaN.
-add_compile_options(-fno-fast-math -Wall -Wextra -Wpedantic -Wconversion -Wshadow $<$<BOOL:${WORDEPTH_WERROR}>:-Werror>)
+# A host project's -ffast-math would remove the checks for NaN. Fused multiply-adds would round unlike Python's.
+add_compile_options(-fno-fast-math -ffp-contract=off)
+add_compile_options(-Wall -Wextra -Wpedantic -Wconversion -Wshadow $<$<BOOL:${WORDEPTH_WERROR}>:-Werror>)
 if(WORDEPTH_TESTS)
     add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS -g1)
     add_link_options(-fsanitize=address,undefined)
@@ -34,11 +35,16 @@ add_library(wordepth_core OBJECT
     src/estimator.cpp
     src/files.cpp
     src/frames.cpp
+    src/graph_inputs.cpp
     src/job.cpp
     src/json.cpp
     src/latents.cpp
     src/manifest.cpp
-    src/reference.cpp
+    src/measurement.cpp
+    src/mount.cpp
+    src/points.cpp
+    src/self_test.cpp
+    src/tensors.cpp
     src/tokenizer.cpp)
 target_include_directories(wordepth_core PUBLIC include src)
 target_link_libraries(wordepth_core PUBLIC wordepth_dependencies)
@@ -49,7 +55,7 @@ add_library(wordepth_engines OBJECT EXCLUDE_FROM_ALL
     src/backends/tensor_rt.cpp)
 target_link_libraries(wordepth_engines PUBLIC wordepth_core)
 # Most of the time goes on the standard headers, which this reads once for several files.
-set_target_properties(wordepth_core wordepth_engines PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 7)
+set_target_properties(wordepth_core wordepth_engines PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 10)
 
 add_library(wordepth SHARED src/backends/gpu.cpp)
 add_library(wordepth::wordepth ALIAS wordepth)

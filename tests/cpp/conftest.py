@@ -1,11 +1,13 @@
 import json
 import os
+import shutil
 import subprocess
 
 import pytest
 from cpp_driver import BUILD, CppEstimator
 from runtime_cases import replaced
 
+from helpers import TINY_VIT_BUNDLE
 from wordepth_runtime import DepthEstimator
 
 
@@ -44,6 +46,11 @@ def open_estimator(language):
 @pytest.fixture
 def either(request, language):
     return request.getfixturevalue("cpp" if language == "cpp" else "estimator")
+
+
+@pytest.fixture
+def tiny_copy(tmp_path):
+    return shutil.copytree(TINY_VIT_BUNDLE, tmp_path / "tiny")
 
 
 @pytest.fixture

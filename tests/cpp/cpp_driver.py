@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from wordepth_runtime import WordepthError
+from wordepth_runtime import Intrinsics, Mount, PointCloud, Scan, WordepthError
 
 ROOT = Path(__file__).parents[2]
 BUILD = ROOT / "build"
@@ -40,6 +40,10 @@ def as_hex(caption):
     return (caption if isinstance(caption, bytes) else caption.encode(errors="surrogatepass")).hex()
 
 
+def as_text(*numbers):
+    return [repr(float(number)) for number in numbers]
+
+
 def raw_frame(frame, encoding):
     """Rows keep their padding, which is filled with noise. The last row has none."""
     if isinstance(frame, RawFrame):
@@ -50,6 +54,30 @@ def raw_frame(frame, encoding):
     padded[:, : rows.shape[1]] = rows
     content = padded.tobytes()[: padded.size - step + rows.shape[1]]
     return RawFrame(content, frame.shape[1], len(frame) * 2 // 3 if encoding == "nv12" else len(frame), step)
+
+
+@dataclass
+class CppMeasurement:
+    """Its scan and cloud are those of the estimator's latest measurement."""
+
+    estimator: CppEstimator
+    depth: np.ndarray
+    error: np.ndarray
+    doubt: str | None
+    intrinsics: Intrinsics
+    mount: Mount | None
+
+    def overwrite(self, depth, error, mount):
+        files = {"depth_file": self.estimator.file_of(depth), "error_file": self.estimator.file_of(error)}
+        self.estimator.call("overwrite", mount=as_text(mount.height, *mount.up), **files)
+
+    def scan(self, **heights):
+        angles = self.estimator.call("scan", file=(file := self.estimator.file_of(b"")), **heights)
+        return Scan(np.fromfile(file, np.float32), **angles)
+
+    def cloud(self, stride=1):
+        self.estimator.call("cloud", file=(file := self.estimator.file_of(b"")), stride=stride)
+        return PointCloud(np.fromfile(file, np.float32).reshape(-1, 3), None)
 
 
 class CppEstimator:
@@ -71,7 +99,7 @@ class CppEstimator:
     def open(self, bundle, backend="auto", threads=0, cache_size=1024):
         """Replaces the estimator. Its latents stay."""
         opened = self.call("open", bundle=str(bundle), backend=backend, threads=threads, cache_size=cache_size)
-        self.backend = opened["backend"]
+        self.backend, self.precision = opened["backend"], opened["precision"]
 
     def call(self, name, **arguments):
         print(json.dumps({"name": name, **arguments}), file=self._process.stdin, flush=True)
@@ -94,27 +122,25 @@ class CppEstimator:
     def is_blank(self, frame, *, encoding="rgb8"):
         return self.call("is_blank", frame=self._frame(frame, encoding))["blank"]
 
-    def predict(self, frame, caption, **options):
+    def measure(self, frame, caption=None, *, size="frame", **priors):
+        files = {"depth_file": self.file_of(b""), "error_file": self.file_of(b"")}
+        reply = self.call("measure", request=self._request(frame, caption, **priors), size=size, **files)
+        depth, error = (np.fromfile(file, np.float32).reshape(reply["shape"]) for file in files.values())
+        mount = reply["mount"] and Mount(**reply["mount"])
+        return CppMeasurement(self, depth, error, reply["doubt"], Intrinsics(*reply["intrinsics"]), mount)
+
+    def predict(self, frame, caption=None, **options):
         depth = self.predict_batch([frame], caption, **options)
         return depth if "out" in options else depth[0]
 
-    def predict_batch(self, frames, captions, **options):
+    def predict_batch(self, frames, captions=None, **options):
         return self.start_batch(frames, captions, **options)()
 
-    def start_batch(
-        self, frames, captions, *, encoding="rgb8", intrinsics=None, out=None, size="frame", on_device=False
-    ):
-        each = (
-            value if isinstance(value, list | tuple) else [value] * len(frames)
-            for value in (captions, intrinsics, encoding)
-        )
+    def start_batch(self, frames, captions, *, out=None, size="frame", on_device=False, **priors):
+        priors["caption"] = captions
         requests = [
-            {
-                "frame": self._frame(frame, layout),
-                "caption": caption.number if isinstance(caption, CppLatent) else as_hex(caption),
-                "intrinsics": camera and [repr(float(value)) for value in astuple(camera)],
-            }
-            for frame, caption, camera, layout in zip(frames, *each, strict=True)
+            self._request(frame, **{name: own[index] if isinstance(own, list) else own for name, own in priors.items()})
+            for index, frame in enumerate(frames)
         ]
         file, count = self._folder / next(self._names), None if out is None else out.size
         wait = self.start(
@@ -143,9 +169,26 @@ class CppEstimator:
     def __exit__(self, *_):
         self.close()
 
+    def file_of(self, content):
+        file = self._folder / next(self._names)
+        file.write_bytes(bytes(content))
+        return str(file)
+
+    def _request(
+        self, frame, caption, encoding="rgb8", intrinsics=None, mount=None, points=None, mask=None, ignore_doubt=False
+    ):
+        return {
+            "frame": self._frame(frame, encoding),
+            "caption": caption.number if isinstance(caption, CppLatent) else caption and as_hex(caption),
+            "intrinsics": intrinsics and [*as_text(*astuple(intrinsics)), *(getattr(intrinsics, "size", None) or ())],
+            "mount": mount and as_text(mount.height, *mount.up),
+            "points": None if points is None else self.file_of(np.asarray(points, np.float32)),
+            "mask": None if mask is None else self._frame(mask, "mono8"),
+            "ignore_doubt": ignore_doubt,
+        }
+
     def _frame(self, frame, encoding):
-        raw, file = raw_frame(frame, encoding), self._folder / next(self._names)
-        file.write_bytes(raw.content)
-        return {"file": str(file), "encoding": encoding} | {
+        raw = raw_frame(frame, encoding)
+        return {"file": self.file_of(raw.content), "encoding": encoding} | {
             name: getattr(raw, name) for name in ("width", "height", "row_bytes")
         }

@@ -1,15 +1,17 @@
 """The cases that both runtimes have to answer alike."""
 
 import json
+import os
 import random
 import sys
 import unicodedata
 
 import numpy as np
+from msgspec.structs import replace
 
 from wordepth.captions.words import INDOOR_OBJECTS, INDOOR_PLACES
 from wordepth_runtime import Intrinsics
-from wordepth_runtime.bundle import read_manifest
+from wordepth_runtime.bundle import FRAME_GRAPHS, Arithmetic, read_manifest
 from wordepth_runtime.bundle_writer import seal
 
 FRAME = np.zeros((48, 64, 3), np.uint8)
@@ -70,6 +72,15 @@ def encoded(rgb, encoding):
     return np.concatenate([frame, frame[:, :7]], axis=1).copy(order="C")[:, :-7]
 
 
+def assert_same_maps(ours, expected, rtol=1e-5):
+    """Rounding may move a pixel across the edge of a gap."""
+    assert ours.shape == expected.shape
+    assert np.mean(np.isnan(ours) != np.isnan(expected)) < 1e-3
+    both = ~np.isnan(ours + expected)
+    assert both.any()
+    np.testing.assert_allclose(ours[both], expected[both], rtol=rtol)
+
+
 BAD_CALLS = [
     ({"frame": FRAME[:0]}, "64x0 frame is outside the limits"),
     ({"frame": np.zeros((1, 16385, 3), np.uint8)}, "16384 pixels a side"),
@@ -83,6 +94,9 @@ BAD_CALLS = [
     ({"intrinsics": Intrinsics(3.6, 3.6, 32, 24)}, "of 3.6 gives a 64x48 frame a field of view of 167 .* millimetres"),
     ({"intrinsics": Intrinsics(5000, 5000, 32, 24)}, "field of view of 1 degrees"),
     ({"intrinsics": Intrinsics(100, 100, 320, 24)}, r"principal point \(320, 24\) lies outside the 64x48 frame"),
+    ({"intrinsics": Intrinsics(30, 30, 15.5, 11.5)}, "far from the centre of the 64x48 frame, .* about 32x24; .* crop"),
+    ({"intrinsics": Intrinsics(50, 50, 32, 24, (640, 480))}, "are for 640x480, and this frame is 64x48"),
+    ({"mask": FRAME[1:, :, 0] > 0}, "a mask is .* of the frame's"),
 ]
 
 
@@ -103,6 +117,14 @@ def manifest_with(**changes):
     return replaced("manifest.json", lambda content: json.dumps(json.loads(content) | changes).encode())
 
 
+def add_cpu_graphs(folder, **changes):
+    """The same graphs again, as the pair that is kept for the CPU."""
+    for graph in FRAME_GRAPHS:
+        os.link(folder / f"{graph}.onnx", folder / f"{graph}.cpu.onnx")
+    manifest = read_manifest(folder)
+    seal(folder, replace(manifest, cpu=Arithmetic("int8", manifest.tolerance), **changes))
+
+
 def _manifest_edit(old, new):
     return replaced("manifest.json", lambda content: content.replace(old, new, 1))
 
@@ -118,7 +140,7 @@ DAMAGE = {
     "not latents": (replaced("latents.json", lambda _: b'{"a": 1}', reseal=True), r"latents\.json is damaged"),
     "not a reference": (replaced("reference.npz", lambda c: c[:999], reseal=True), r"reference\.npz is damaged"),
     "tight tolerance": (manifest_with(tolerance=1e-12), "from the bundle's reference"),
-    "newer": (manifest_with(format_version=7, grid=None), "has bundle format 7; this release reads format 1"),
+    "newer": (manifest_with(format_version=7, grid=None), "has bundle format 7; this release reads formats 1 to 2"),
     "outside": (_manifest_edit(b'"decoder', b'"../decoder'), r"lists the foreign file \.\./decoder\.onnx"),
     "no files": (manifest_with(files={}), r"it lacks decoder\.onnx"),
     "cut short": (replaced("manifest.json", lambda content: content[:99]), _BAD_MANIFEST),
@@ -131,6 +153,12 @@ DAMAGE = {
     "half a pixel": (manifest_with(grid={"width": 2.5, "height": 2}), rf"{_BAD_MANIFEST}.*grid\.width"),
     "one limit": (manifest_with(depth_range=[1]), f"{_BAD_MANIFEST}.*depth_range"),
     "precision": (manifest_with(precision="fp8"), f"{_BAD_MANIFEST}.*precision"),
+    "no cpu graphs": (manifest_with(cpu={"precision": "int8", "tolerance": 1}), r"it lacks decoder\.cpu\.onnx"),
+    "cpu precision": (manifest_with(cpu={"precision": "fp8", "tolerance": 1}), f"{_BAD_MANIFEST}.*cpu.precision"),
+    "robot": (manifest_with(robot=1), f"{_BAD_MANIFEST}.*robot"),
+    "centimetres": (manifest_with(mount={"height": 30, "up": [0, -1, 0]}), f"{_BAD_MANIFEST}.*height"),
+    "short up": (manifest_with(mount={"height": 1, "up": [0, -1]}), f"{_BAD_MANIFEST}.*up"),
+    "useless mount": (manifest_with(robot=False, mount={"height": 1, "up": [0, -1, 0]}), "its graphs cannot take"),
     "no lens": (manifest_with(camera={"width": 4, "height": 3, "focal": -1}), f"{_BAD_MANIFEST}.*camera"),
     "odd lens": (manifest_with(camera={"width": 4, "height": 3, "focal": 4, "fx": 2}), f"{_BAD_MANIFEST}.*camera"),
 }

@@ -102,10 +102,6 @@ void copy(void* target, const void* source, std::size_t bytes, void* stream) {
     stand_in::enqueue(stream, [=] { std::memcpy(target, source, bytes); });
 }
 
-void fill(void* device_target, unsigned char byte, std::size_t bytes, void* stream) {
-    stand_in::enqueue(stream, [=] { std::memset(device_target, byte, bytes); });
-}
-
 void run_after(void* stream, void* earlier, void*) {
     stand_in::enqueue(stream, [=] { synchronize(earlier); });
 }

@@ -51,7 +51,7 @@ public:
     Shape shape(const std::string& output) override {
         Shape shape = engine_.declared_shapes.at(output);
         shape.front() = shapes_.at(engine_.inputs.front().name).front();
-        if (output != "depth") return shape;
+        if (output != "depth" && output != "error") return shape;
         const auto* size = static_cast<const std::int32_t*>(addresses_.at("size"));
         return {shape.front(), size[0], size[1]};
     }

@@ -5,7 +5,7 @@ from dataclasses import astuple
 
 import numpy as np
 import pytest
-from cpp_driver import PROGRAMS, as_hex
+from cpp_driver import PROGRAMS, as_hex, as_text
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from PIL import Image
@@ -14,6 +14,8 @@ from runtime_cases import (
     DAMAGE,
     ENCODINGS,
     FRAME,
+    add_cpu_graphs,
+    assert_same_maps,
     captions_across_unicode,
     encoded,
     generated_captions,
@@ -21,15 +23,10 @@ from runtime_cases import (
     replaced,
 )
 
-from helpers import KITCHEN, PHOTO_CAMERA, difference
-from wordepth_runtime import WordepthError, is_blank
+from helpers import FIXTURES, KITCHEN, PHOTO_CAMERA, TINY_BUNDLE, TINY_VIT_BUNDLE, difference
+from wordepth_runtime import Intrinsics, WordepthError, is_blank
 from wordepth_runtime.bundle import Bundle
 from wordepth_runtime.tokenizer import Tokenizer, clean_caption
-
-
-def assert_same_depth(depth, expected):
-    assert depth.shape == expected.shape
-    np.testing.assert_allclose(depth, expected, rtol=1e-5)
 
 
 def assert_same_tokens(bundle, captions):
@@ -68,7 +65,8 @@ def test_latents(cpp, estimator):
 @pytest.mark.parametrize("encoding", ENCODINGS)
 def test_depth_in_each_encoding(cpp, estimator, photo, encoding):
     frame = encoded(photo[:, :740], encoding)
-    assert_same_depth(*(runtime.predict(frame, KITCHEN, encoding=encoding) for runtime in (cpp, estimator)))
+    options = {"encoding": encoding, "ignore_doubt": True}
+    assert_same_maps(*(runtime.predict(frame, KITCHEN, **options) for runtime in (cpp, estimator)))
 
 
 @settings(max_examples=6)
@@ -76,7 +74,7 @@ def test_depth_in_each_encoding(cpp, estimator, photo, encoding):
 @example(1, 4000)
 def test_depth_at_any_size(cpp, estimator, photo, width, height):
     frame = np.asarray(Image.fromarray(photo).resize((width, height)))
-    assert_same_depth(cpp.predict(frame, KITCHEN), estimator.predict(frame, KITCHEN))
+    assert_same_maps(*(runtime.predict(frame, KITCHEN, ignore_doubt=True) for runtime in (cpp, estimator)))
 
 
 def test_depth_of_a_batch_with_its_own_captions_and_cameras(cpp, estimator, photo):
@@ -85,7 +83,7 @@ def test_depth_of_a_batch_with_its_own_captions_and_cameras(cpp, estimator, phot
         runtime.predict_batch(frames, [runtime.encode(KITCHEN), "An office.", "Un café étroit."], intrinsics=cameras)
         for runtime in (cpp, estimator)
     )
-    assert_same_depth(ours, theirs)
+    assert_same_maps(ours, theirs)
 
 
 @settings(max_examples=200)
@@ -97,13 +95,27 @@ def test_the_working_size_and_its_intrinsics(cpp, estimator, width, height):
     assert ours["intrinsics"] == pytest.approx(astuple(estimator.working_intrinsics(width, height)))
 
 
+@settings(max_examples=200)
+@given(st.floats(-20, 660), st.floats(-20, 500))
+def test_the_same_principal_points_are_refused(cpp, cx, cy):
+    def refusal(check):
+        try:
+            check()
+        except WordepthError as error:
+            return str(error).split(" frame")[0].split(" lies ")[1]
+
+    ours = refusal(lambda: cpp.call("working", width=640, height=480, intrinsics=as_text(500, 500, cx, cy)))
+    assert ours == refusal(lambda: Intrinsics(500, 500, cx, cy).focal_for(640, 480))
+
+
 @pytest.mark.parametrize("width", [741, 351])
-def test_depth_at_the_working_size(cpp, estimator, photo, width):
-    options = {"intrinsics": PHOTO_CAMERA, "size": "working"}
-    assert_same_depth(*(runtime.predict(photo[:, :width], KITCHEN, **options) for runtime in (cpp, estimator)))
-    expected = pytest.approx(astuple(estimator.working_intrinsics(width, 500, PHOTO_CAMERA)))
+def test_depth_of_a_crop_at_the_working_size(cpp, estimator, photo, width):
+    crop = Intrinsics(*astuple(PHOTO_CAMERA), size=(width, 500))
+    options = {"intrinsics": crop, "size": "working", "ignore_doubt": True}
+    assert_same_maps(*(runtime.predict(photo[:, :width], KITCHEN, **options) for runtime in (cpp, estimator)))
+    expected = pytest.approx(astuple(estimator.working_intrinsics(width, 500, crop)))
     assert cpp.reply["intrinsics"] == [expected]
-    camera = list(map(str, astuple(PHOTO_CAMERA)))
+    camera = [*as_text(*astuple(crop)), *crop.size]
     assert cpp.call("working", width=width, height=500, intrinsics=camera)["intrinsics"] == expected
 
 
@@ -116,17 +128,31 @@ def test_depth_of_an_fp16_bundle(open_estimator, fp16_bundle):
     assert difference(depth, reference["depth"][0]) < Bundle(fp16_bundle).manifest.tolerance
 
 
+def test_version_1_bundles_give_the_depth_that_they_gave(open_estimator):
+    expected = np.load(FIXTURES / "version_1/expected.npz")
+    depths = {TINY_BUNDLE: expected["swin"], TINY_VIT_BUNDLE: np.load(FIXTURES / "version_1/vit_bundle_depth.npy")}
+    for folder, depth in depths.items():
+        with open_estimator(folder, "cpu") as runtime:
+            assert_same_maps(runtime.predict(expected["frame"], str(expected["caption"])), depth, 1e-4)
+
+
+def test_the_cpu_runs_the_graphs_that_are_kept_for_it(open_estimator, tiny_copy):
+    add_cpu_graphs(tiny_copy, tolerance=1e-12)
+    replaced("sampler.onnx", lambda content: content[::-1])(tiny_copy)
+    with open_estimator(tiny_copy, "cpu") as runtime:
+        assert runtime.precision == "int8"
+
+
 def test_the_callers_buffer_is_filled(either, photo, photo_depth):
-    assert_same_depth(either.predict(photo, KITCHEN, out=np.zeros_like(photo_depth)), photo_depth)
+    assert_same_maps(either.predict(photo, KITCHEN, out=np.zeros_like(photo_depth)), photo_depth)
 
 
 def test_the_bundles_camera_and_scale_apply(open_estimator, bundle_copy, estimator, photo):
     manifest_with(camera={"width": 1000, "height": 1482, "focal": 2 * PHOTO_CAMERA.fx}, scale=0.8)(bundle_copy)
     replaced("manifest.json", lambda content: b"\xef\xbb\xbf" + content + b"\r\n")(bundle_copy)  # As Notepad saves it.
     with open_estimator(bundle_copy, "cpu") as adjusted:
-        expected = estimator.predict(photo, KITCHEN, intrinsics=PHOTO_CAMERA)
-        unclamped = expected < estimator.manifest.depth_range[1]
-        assert_same_depth(adjusted.predict(photo, KITCHEN)[unclamped], 0.8 * expected[unclamped])
+        expected = estimator.predict(photo, KITCHEN, intrinsics=Intrinsics(*astuple(PHOTO_CAMERA)[:2], 370, 249.5))
+        assert difference(adjusted.predict(photo, KITCHEN), 0.8 * expected) < 1e-4
 
 
 @pytest.mark.parametrize("encoding", ENCODINGS)
@@ -174,13 +200,13 @@ def test_what_is_no_bundle_or_no_back_end_is_named(open_estimator, bundle):
 def test_an_overflow_never_reaches_the_caller_as_a_distance(open_estimator, overflowing_bundle):
     out = np.ones((2, *FRAME.shape[:2]), np.float32)
     with open_estimator(overflowing_bundle, "cpu") as runtime, pytest.raises(WordepthError, match="not finite"):
-        runtime.predict_batch([FRAME, FRAME], [KITCHEN, "An overflow."], out=out)
+        runtime.predict_batch([FRAME, FRAME], [KITCHEN, "An overflow."], out=out, ignore_doubt=True)
     assert np.isnan(out).all()
 
 
 def test_exported_captions_never_load_the_text_graph(open_estimator, bundle_copy, photo, photo_depth):
     with open_estimator(bundle_copy, "cpu") as runtime:
         (bundle_copy / "text_vae.onnx").unlink()
-        assert_same_depth(runtime.predict(photo, f"  {KITCHEN.upper()}\n"), photo_depth)
+        assert_same_maps(runtime.predict(photo, f"  {KITCHEN.upper()}\n"), photo_depth)
         with pytest.raises(WordepthError, match=r"cannot read .*text_vae\.onnx: No such file"):
             runtime.encode("A caption that is new.")

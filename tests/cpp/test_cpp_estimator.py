@@ -32,13 +32,12 @@ def test_int8_gives_a_frame_the_same_depth_in_any_batch(cpp_build, int8_bundle, 
 
 
 def test_a_depth_map_addresses_each_frame_and_states_the_assumed_camera(cpp, estimator, photo):
-    depth = cpp.predict_batch(
-        [photo[:60, :80], photo[200:260, 300:380]], KITCHEN, intrinsics=[None, UncheckedIntrinsics()]
-    )
-    assert cpp.reply["top_left"] == depth[:, 0, 0].tolist()
-    assert cpp.reply["bottom_left"] == depth[:, -1, 0].tolist()
+    frames = [photo[:480:8, :640:8], photo[20::8, 101::8]]
+    depth = cpp.predict_batch(frames, KITCHEN, intrinsics=[None, UncheckedIntrinsics(cx=40, cy=30)], ignore_doubt=True)
+    corners = np.array([cpp.reply["top_left"], cpp.reply["bottom_left"]], np.float32)
+    np.testing.assert_array_equal(corners, [depth[:, 0, 0], depth[:, -1, 0]])
     focal = estimator.manifest.camera.focal_for(80, 60)
-    assert cpp.reply["intrinsics"] == [pytest.approx([focal, focal, 39.5, 29.5]), [50, 50, 32, 24]]
+    assert cpp.reply["intrinsics"] == [pytest.approx([focal, focal, 39.5, 29.5]), [50, 50, 40, 30]]
 
 
 @pytest.mark.parametrize(
@@ -68,6 +67,31 @@ def test_a_depth_map_addresses_each_frame_and_states_the_assumed_camera(cpp, est
 def test_bad_input_names_its_cause(cpp, call, cause):
     with pytest.raises(WordepthError, match=cause):
         cpp.predict(**{"frame": FRAME, "caption": KITCHEN} | call)
+
+
+def test_an_assumed_lens_is_said_once(cpp_build, tiny_copy):
+    with CppEstimator(tiny_copy, "cpu") as cpp:
+        cpp.predict(FRAME, intrinsics=UncheckedIntrinsics())
+        assert cpp.call("warnings")["warnings"] == []
+        cpp.predict_batch([FRAME, FRAME])
+        [warning] = cpp.call("warnings")["warnings"]
+        assert "Assuming a field of view of 63 degrees" in warning
+
+        manifest_with(camera={"width": 640, "height": 480, "focal": 400})(tiny_copy)
+        cpp.open(tiny_copy, "cpu")
+        cpp.predict(FRAME)
+        assert cpp.call("warnings")["warnings"] == []
+
+
+def test_a_result_that_is_reused_takes_no_new_memory_and_never_goes_stale(cpp, photo):
+    for _ in range(3):
+        result = cpp.measure(photo)
+    assert 0 < cpp.reply["largest_allocation"] < 500 * 741
+    assert len(result.cloud(stride=9).points)
+    with pytest.raises(WordepthError, match="caption is empty"):
+        cpp.measure(photo, " ")
+    with pytest.raises(WordepthError, match="no frame"):
+        result.cloud()
 
 
 def test_a_batch_has_one_encoding(cpp):

@@ -29,7 +29,7 @@ def build(source, folder, *prefixes):
     return folder
 
 
-def test_the_manuals_code_builds_and_runs(prefix, bundle, estimator, tmp_path):
+def test_the_manuals_code_builds_and_runs(prefix, bundle, estimator, photo, tmp_path):
     manual = (ROOT / "docs/cpp.md").read_text()
     for language, name in [("cmake", "CMakeLists.txt"), ("cpp", "main.cpp")]:
         (tmp_path / name).write_text("\n".join(re.findall(rf"```{language}\n(.*?)```", manual, re.DOTALL)))
@@ -37,9 +37,9 @@ def test_the_manuals_code_builds_and_runs(prefix, bundle, estimator, tmp_path):
     assert str(BUILD) not in subprocess.check_output(["ldd", program], text=True)
 
     (tmp_path / "bundle").symlink_to(bundle)
-    metres = float(subprocess.check_output(program, cwd=tmp_path, text=True).split()[0])
-    grey, camera = np.full((480, 640, 3), 128, np.uint8), Intrinsics(525, 525, 320, 240)
-    assert metres == pytest.approx(estimator.predict(grey, KITCHEN, intrinsics=camera)[240, 320], rel=1e-4)
+    frame, camera = photo[:480, :640], Intrinsics(525, 525, 320, 240)
+    metres = float(subprocess.check_output(program, cwd=tmp_path, input=frame.tobytes()).split()[0])
+    assert metres == pytest.approx(estimator.predict(frame, KITCHEN, intrinsics=camera)[240, 320], rel=1e-4)
 
 
 def test_the_package_has_one_header_that_needs_only_the_standard_library(prefix):
@@ -51,4 +51,6 @@ def test_the_opencv_example_writes_millimetres(prefix, bundle, photo, photo_dept
     program = build(ROOT / "runtime/cpp/examples", tmp_path, prefix, BUILD / "opencv") / "depth_from_mat"
     Image.fromarray(photo).save(tmp_path / "photo.png")
     subprocess.run([program, bundle, tmp_path / "photo.png", KITCHEN, tmp_path / "depth.png"], check=True)
-    np.testing.assert_allclose(np.asarray(Image.open(tmp_path / "depth.png")), 1000 * photo_depth, atol=0.6)
+    np.testing.assert_allclose(
+        np.asarray(Image.open(tmp_path / "depth.png")), 1000 * np.nan_to_num(photo_depth), atol=0.6
+    )

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from collections import Counter
 from functools import partial
@@ -9,7 +10,7 @@ from functools import partial
 import numpy as np
 import pytest
 from cpp_driver import CppEstimator
-from runtime_cases import FRAME, encoded, manifest_with, replaced
+from runtime_cases import FRAME, add_cpu_graphs, encoded, manifest_with, replaced
 
 from helpers import KITCHEN, difference, wordepth
 from wordepth_runtime import WordepthError
@@ -20,15 +21,19 @@ from wordepth_runtime.bundle import GRAPHS, Bundle, Size
 on_stand_in = partial(CppEstimator, program="driver_on_stand_in")
 
 
-@pytest.fixture(scope="module")
-def built_engines(cpp_build, bundle, tmp_path_factory):
+def store_engines(bundle, folder):
     cache = EngineCache(Bundle(bundle), "Stand-in GPU", "TensorRT 10.3.0")
-    cache.folder = tmp_path_factory.mktemp("built")
+    cache.folder = folder
     profile = Profile.for_bundle(cache.bundle, Size(640, 480), batch=2)
     for graph in GRAPHS:
         cache.store(graph, (bundle / f"{graph}.onnx").read_bytes(), profile, False, Check(0, 0.003))
-    yield cache.folder
-    shutil.rmtree(cache.folder)
+
+
+@pytest.fixture(scope="module")
+def built_engines(cpp_build, bundle, tmp_path_factory):
+    store_engines(bundle, folder := tmp_path_factory.mktemp("built"))
+    yield folder
+    shutil.rmtree(folder)
 
 
 @pytest.fixture
@@ -62,8 +67,8 @@ def test_frames_replay_a_cuda_graph_in_fixed_buffers(events, bundle, cpp, photo)
 
         # Seven new shapes, and six keep a CUDA graph. The last is the first again.
         jobs = [[photo[: 40 + 7 * step, :200]] for step in range(7)]
-        for frames, depth in [(frames, trt.start_batch(frames, KITCHEN)) for frames in jobs]:
-            assert difference(depth(), cpp.predict_batch(frames, KITCHEN)) < 1e-5
+        for frames, depth in [(frames, trt.start_batch(frames, KITCHEN, ignore_doubt=True)) for frames in jobs]:
+            assert difference(depth(), cpp.predict_batch(frames, KITCHEN, ignore_doubt=True)) < 1e-5
         trt.predict(frame, KITCHEN)
         assert (asked := events())["capture"] == 8
         assert "allocate" not in asked
@@ -74,7 +79,9 @@ def test_frames_replay_a_cuda_graph_in_fixed_buffers(events, bundle, cpp, photo)
             ([frame], {}),
             ([frame], {"size": "working"}),
         ]:
-            ours, expected = (runtime.predict_batch(frames, KITCHEN, **options) for runtime in (trt, cpp))
+            ours, expected = (
+                runtime.predict_batch(frames, KITCHEN, ignore_doubt=True, **options) for runtime in (trt, cpp)
+            )
             assert difference(ours, expected) < 1e-5
 
         for caption in ("A hall.", "A hall with a coat stand and two doors."):
@@ -90,15 +97,35 @@ def test_frames_replay_a_cuda_graph_in_fixed_buffers(events, bundle, cpp, photo)
 
 def test_device_frames_wait_for_the_callers_stream(events, overflowing_bundle, cpp, photo):
     frames, out = [photo[:200, :300], photo[200:400, 300:600]], np.zeros((2, 200, 300), np.float32)
+    priors = {"mask": [None, np.indices((200, 300))[0] >= 150], "ignore_doubt": True}
     with on_stand_in(overflowing_bundle, "tensorrt") as trt:
-        trt.predict_batch(frames, KITCHEN, out=out, on_device=True)
-        assert difference(out, cpp.predict_batch(frames, KITCHEN)) < 1e-5
+        trt.predict_batch(frames, KITCHEN, out=out, on_device=True, **priors)
+        assert difference(out, cpp.predict_batch(frames, KITCHEN, **priors)) < 1e-5
+        assert np.isnan(out[1, 150:]).all()
         for on_device in (True, False):
             with pytest.raises(WordepthError, match="not finite"):
-                trt.predict_batch(frames, "An overflow.", out=out, on_device=on_device)
+                trt.predict_batch(frames, "An overflow.", out=out, on_device=on_device, **priors)
             assert np.isnan(out).all()
         with pytest.raises(WordepthError, match="yuyv is rearranged on the host"):
             trt.predict(FRAME[:, :, :2], KITCHEN, encoding="yuyv", out=out[0, :48, :64], on_device=True)
+
+
+def test_a_blank_device_frame_has_no_reading(events, engine_cache, tiny_copy, photo):
+    store_engines(tiny_copy, engine_cache)
+    with on_stand_in(tiny_copy, "tensorrt") as trt:
+        depth = trt.predict_batch([FRAME, photo[:48, :64]], out=np.zeros((2, 48, 64), np.float32), on_device=True)
+    assert np.isnan(depth).all((1, 2)).tolist() == [True, False]
+
+
+def test_auto_goes_on_after_a_failed_self_test(events, engine_cache, tiny_copy):
+    add_cpu_graphs(tiny_copy, tolerance=1e-12)
+    store_engines(tiny_copy, engine_cache)
+    with on_stand_in(tiny_copy) as runtime:
+        assert (runtime.backend, runtime.precision) == ("cpu", "int8")
+        [warning] = runtime.call("warnings")["warnings"]
+        assert re.search("runs the cpu back end, because the tensorrt back end fails: .* reference", warning)
+        with pytest.raises(WordepthError, match="from the bundle's reference"):
+            runtime.open(tiny_copy, "tensorrt")
 
 
 def test_a_failed_capture_is_a_warning(events, engine_cache, bundle, photo, photo_depth, monkeypatch):
@@ -106,8 +133,8 @@ def test_a_failed_capture_is_a_warning(events, engine_cache, bundle, photo, phot
     edit_records(engine_cache, "sampler", tensorrt="TensorRT 10.3.0.26")
     edit_records(engine_cache, "decoder", tensorrt="TensorRT 10.3.0.post1")
     with on_stand_in(bundle) as trt:
-        assert difference(trt.predict(photo, KITCHEN), photo_depth) < 1e-5
         [warning] = trt.call("warnings")["warnings"]
+        assert difference(trt.predict(photo, KITCHEN), photo_depth) < 1e-5
     assert "without a CUDA graph" in warning
     assert "replay" not in events()
 

@@ -18,12 +18,14 @@ int main(int argc, char** argv) try {
     if (picture.empty()) throw std::invalid_argument(std::string("cannot read the picture ") + argv[2]);
 
     const wordepth::DepthEstimator estimator(argv[1]);
+    cv::Mat1f metres = depth_of(estimator, picture, estimator.encode(argv[3]));
     for (const std::string& warning : estimator.warnings()) std::cerr << warning << '\n';
-    const cv::Mat1f metres = depth_of(estimator, picture, estimator.encode(argv[3]));
 
+    // In the picture, 0 is "no reading". The largest number would pass for a distance.
+    cv::patchNaNs(metres, 0);
+    metres.setTo(0, metres > 65.535);
     cv::Mat millimetres;
     metres.convertTo(millimetres, CV_16U, 1000);
-    millimetres.setTo(0, metres > 65.535);  // 0 is "no reading"; the largest number would pass for a distance.
     if (!cv::imwrite(argv[4], millimetres)) throw std::runtime_error(std::string("cannot write ") + argv[4]);
 } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';

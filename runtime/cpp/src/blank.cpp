@@ -14,7 +14,7 @@ constexpr std::size_t outlying_cells = 4;
 constexpr double least_contrast = 1.5;
 
 std::int64_t sampled(int index, std::int64_t side) {
-    return (2 * index + 1) * side / (2 * cells * samples);
+    return centre_of(index, cells * samples, side);
 }
 
 double cell_brightness(const ImageView& frame, const Format& format, int cell_row, int cell_column) {

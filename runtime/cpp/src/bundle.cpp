@@ -24,6 +24,12 @@ Bundle::Bundle(const fs::path& folder) {
     }
 }
 
+GraphPair Bundle::graphs_for(Backend backend) const {
+    if (const auto& cpu = manifest().cpu; cpu && backend == Backend::cpu)
+        return {".cpu", cpu->precision, cpu->tolerance};
+    return {"", manifest().precision, manifest().tolerance};
+}
+
 fs::path Bundle::graph_path(const std::string& graph) const {
     const std::string name = graph + ".onnx";
     check_hash(name, file_sha256(folder_ / name));

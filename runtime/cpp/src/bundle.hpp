@@ -5,6 +5,14 @@
 
 namespace wordepth {
 
+/// The sampler and decoder that a back end runs.
+struct GraphPair {
+    /// Follows each graph's name in its file's.
+    std::string suffix;
+    std::string precision;
+    double tolerance;
+};
+
 /// Every file's presence and size is checked now, and its hash when it is first needed.
 class Bundle {
 public:
@@ -14,6 +22,7 @@ public:
     const Manifest& manifest() const { return listing_.manifest; }
     const std::string& graph_sha256(const std::string& graph) const { return entry(graph + ".onnx").sha256; }
 
+    GraphPair graphs_for(Backend backend) const;
     std::filesystem::path graph_path(const std::string& graph) const;
     std::string content(const std::string& name) const;
 

@@ -5,6 +5,9 @@
 
 namespace wordepth {
 
+/// In degrees, across the long side.
+double field_of_view(double focal, Size frame);
+
 /// Those that are given, after checking that they can belong to a frame of this size, or else the camera's.
 Intrinsics intrinsics_for(Size frame, const std::optional<Intrinsics>& given, const Camera& camera);
 

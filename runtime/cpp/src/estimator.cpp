@@ -1,12 +1,15 @@
-// The runtime's one object: frames and captions in, metres out.
+// The runtime's one object: frames and what is known of them in, metres out.
+#include <atomic>
 #include <cmath>
 
 #include "backends/choice.hpp"
 #include "camera.hpp"
 #include "errors.hpp"
 #include "frames.hpp"
+#include "job.hpp"
 #include "latents.hpp"
-#include "reference.hpp"
+#include "mount.hpp"
+#include "points.hpp"
 
 namespace wordepth {
 namespace {
@@ -14,107 +17,77 @@ namespace {
 constexpr std::size_t max_batch = 32;
 constexpr char prediction_failed[] = "cannot predict depth";
 
-void check_buffer(DepthBuffer out, const Job& job) {
-    if (out.data == nullptr) fail("the depth buffer is a null pointer");
-    if (out.count != job.depth_count()) {
-        fail("the depth buffer holds ", out.count, " floats, and ", job.frames.size(), " of ", job.depth_size, " take ",
-             job.depth_count());
+std::optional<Mount> mount_for(const Priors& priors, const Manifest& manifest) {
+    if (!priors.mount) return priors.ignore_stored_mount ? std::nullopt : manifest.mount;
+    if (!manifest.robot) {
+        fail("this bundle cannot use a mount, because its checkpoint (", manifest.checkpoint_name,
+             ") was trained without one; export today's indoor weights, or leave the mount out");
     }
+    return checked(*priors.mount);
 }
 
-/// The mean over pixels of the relative difference.
-double depth_difference(const std::vector<float>& depth, const std::vector<float>& reference) {
-    double sum = 0;
-    for (std::size_t at = 0; at < depth.size(); ++at) sum += std::abs((depth[at] - reference[at]) / reference[at]);
-    return sum / static_cast<double>(depth.size());
+void check_mask(const ImageView& mask, Size frame) {
+    if (mask.encoding != Encoding::mono8 || mask.width != frame.width || mask.height != frame.height) {
+        fail("a mask is a mono8 image of the frame's size, ", frame, ", not ", format_of(mask.encoding).name, " of ",
+             mask.width, "x", mask.height);
+    }
+    checked_size(mask);
 }
 
 }  // namespace
 
 struct DepthEstimator::State {
-    State(const std::filesystem::path& folder, const Options& options)
-        : bundle(folder), latents(bundle, options.cache_size) {
-        const Reference reference(bundle);
-        latent_size = reference.job.mu.size();
-        chosen = choose_backend(bundle, options);
-        prove(reference);
-        chosen.runner->prepare(reference.job);
-    }
+    State(const Bundle& opened, const SelfTest& self_test, const Options& options)
+        : bundle(opened),
+          latents(bundle, options.cache_size, self_test.latent_size()),
+          chosen(choose_backend(bundle, options, self_test)) {}
 
-    /// The reference frame does for a warm-up, and proves the whole path on this machine as it goes.
-    void prove(const Reference& reference) {
-        std::vector<float> depth(reference.depth.size());
-        run(reference.job, depth.data());
-        const double difference = depth_difference(depth, reference.depth), allowed = bundle.manifest().tolerance;
-        if (!(difference <= allowed)) {
-            fail("the ", name_of(chosen.backend), " back end's depth is ", 100 * difference,
-                 "% from the bundle's reference, and ", 100 * allowed,
-                 "% is allowed; try another back end, or export the bundle again");
+    Shot shot_for(const ImageView& frame, const Priors& priors) {
+        const Manifest& manifest = bundle.manifest();
+        const Size size = checked_size(frame);
+        const Intrinsics intrinsics = intrinsics_for(size, priors.intrinsics, manifest.camera);
+        if (!priors.points.empty() && !manifest.takes_points()) {
+            fail("this bundle cannot use points, because it has format 1; export it again");
         }
-    }
-
-    Intrinsics frame_intrinsics(Size frame, const std::optional<Intrinsics>& given) const {
-        return intrinsics_for(frame, given, bundle.manifest().camera);
+        if (priors.mask) check_mask(*priors.mask, size);
+        if (!priors.intrinsics) has_lacked_intrinsics = true;
+        return {frame,
+                latents.get(priors.caption.value_or(manifest.generic_caption), *chosen.runner),
+                intrinsics,
+                mount_for(priors, manifest),
+                usable_points(priors.points, intrinsics, size),
+                priors.mask,
+                priors.ignore_doubt};
     }
 
     Job job_for(const std::vector<Request>& requests, DepthSize size) {
         if (requests.empty() || requests.size() > max_batch) {
             fail("a batch has 1 to ", max_batch, " frames, not ", requests.size());
         }
-        const Manifest& manifest = bundle.manifest();
-        const Size first = checked_size(requests.front().frame);
-        Job job;
-        job.depth_size = size == DepthSize::working ? fitted(first, manifest.grid) : first;
-        for (const Request& request : requests) {
-            if (const Size other = checked_size(request.frame);
-                other.width != first.width || other.height != first.height) {
-                fail("the frames of a batch have one size, not ", first, " and ", other);
-            }
-            if (request.frame.encoding != requests.front().frame.encoding) {
-                fail("the frames of a batch have one encoding");
-            }
-            job.frames.push_back(request.frame);
-            job.focal.push_back(relative_focal(frame_intrinsics(first, request.intrinsics), first));
-            job.scale.push_back(static_cast<float>(manifest.scale));
-        }
-        for (const Request& request : requests) {
-            const Latent latent = latent_for(request.caption);
-            job.mu.insert(job.mu.end(), latent.mu().begin(), latent.mu().end());
-            job.sigma.insert(job.sigma.end(), latent.sigma().begin(), latent.sigma().end());
-        }
-        return job;
+        std::vector<Shot> shots;
+        for (const Request& request : requests) shots.push_back(shot_for(request.frame, request));
+        return {bundle, chosen, std::move(shots), size};
     }
 
-    Latent latent_for(const Caption& caption) {
-        const auto* text = std::get_if<std::string>(&caption);
-        const Latent latent = text ? latents.get(*text, *chosen.runner) : std::get<Latent>(caption);
-        if (latent.checkpoint_id() != bundle.manifest().checkpoint_id) {
-            fail("that latent was encoded with another checkpoint; encode its caption again");
-        }
-        if (latent.mu().size() != latent_size || latent.sigma().size() != latent_size) {
-            fail("the latent of '", latent.caption(), "' is damaged: mu and sigma have ", latent_size, " values each");
-        }
-        return latent;
-    }
-
-    void run(const Job& job, float* depth) { require_finite(chosen.runner->infer(job, depth)); }
-
-    void require_finite(bool finite) const {
-        if (finite) return;
-        const char* remedy = bundle.manifest().precision == "fp16" ? "; an FP32 bundle has more range" : "";
-        fail("the network's output for this frame is not finite", remedy);
+    /// Errors are written only if there is a map for them.
+    std::vector<std::optional<std::string>> fill(const Job& job, DepthMap& depth, DepthMap* error = nullptr) {
+        depth.reshape(job.depth_size(), job.depth_intrinsics());
+        if (error) error->reshape(job.depth_size(), job.depth_intrinsics());
+        return job.run({depth.data(), depth.size()}, error ? error->data() : nullptr, std::nullopt);
     }
 
     const Bundle bundle;
     LatentCache latents;
-    std::size_t latent_size = 0;
-    Choice chosen;
+    const Choice chosen;
+    std::atomic<bool> has_lacked_intrinsics = false;
 };
 
 DepthEstimator::DepthEstimator(const std::filesystem::path& bundle, const Options& options) {
     if (options.threads < 0) fail("threads is a whole number from 1 up, or 0 for all cores, not ", options.threads);
-    state_ = explained("cannot open the bundle " + bundle.string(),
-                       [&] { return std::make_unique<State>(bundle, options); });
+    state_ = explained("cannot open the bundle " + bundle.string(), [&] {
+        const Bundle opened(bundle);
+        return std::make_unique<State>(opened, SelfTest(opened), options);
+    });
 }
 
 DepthEstimator::DepthEstimator(DepthEstimator&&) noexcept = default;
@@ -134,16 +107,50 @@ Backend DepthEstimator::backend() const {
     return state().chosen.backend;
 }
 
+std::string DepthEstimator::precision() const {
+    return state().bundle.graphs_for(backend()).precision;
+}
+
 std::vector<std::string> DepthEstimator::warnings() const {
     std::vector<std::string> warnings;
     for (const auto& warning : {state().chosen.warning, state().chosen.runner->warning()}) {
         if (warning) warnings.push_back(*warning);
     }
+    // A lens that `wordepth calibrate` stored is no assumption.
+    const Camera &camera = manifest().camera, &trained = manifest().training_camera;
+    if (state().has_lacked_intrinsics && camera.size == trained.size && camera.focal == trained.focal) {
+        warnings.push_back(joined("Assuming a field of view of ", std::round(field_of_view(camera.focal, camera.size)),
+                                  " degrees across the long side. For another lens the metres are off in proportion: "
+                                  "give the camera's intrinsics."));
+    }
     return warnings;
 }
 
 Latent DepthEstimator::encode(std::string_view caption) const {
-    return explained("cannot encode the caption", [&] { return state().latents.get(caption, *state().chosen.runner); });
+    return explained("cannot encode the caption",
+                     [&] { return state().latents.encode(caption, *state().chosen.runner); });
+}
+
+Measurement DepthEstimator::measure(const ImageView& frame, const Priors& priors, DepthSize size) const {
+    Measurement result;
+    measure_into(result, frame, priors, size);
+    return result;
+}
+
+void DepthEstimator::measure_into(Measurement& result, const ImageView& frame, const Priors& priors,
+                                  DepthSize size) const {
+    // Taken away meanwhile, so that a failure never leaves the last frame's depth to pass for this one's.
+    Measurement next = std::exchange(result, {});
+    explained(prediction_failed, [&] {
+        const Shot shot = state().shot_for(frame, priors);
+        next.mount = shot.mount;
+        next.doubt = state().fill({state().bundle, state().chosen, {shot}, size}, next.depth, &next.error).front();
+    });
+    result = std::move(next);
+}
+
+DepthMap DepthEstimator::predict(const ImageView& frame, const Priors& priors, DepthSize size) const {
+    return predict_batch({{frame, priors}}, size);
 }
 
 DepthMap DepthEstimator::predict(const ImageView& frame, const Caption& caption,
@@ -152,19 +159,9 @@ DepthMap DepthEstimator::predict(const ImageView& frame, const Caption& caption,
 }
 
 DepthMap DepthEstimator::predict_batch(const std::vector<Request>& requests, DepthSize size) const {
-    return explained(prediction_failed, [&] {
-        const Job job = state().job_for(requests, size);
-        DepthMap map;
-        map.size_ = job.depth_size;
-        for (const Request& request : requests) {
-            const Size frame = checked_size(request.frame);
-            const Intrinsics given = state().frame_intrinsics(frame, request.intrinsics);
-            map.intrinsics_.push_back(size == DepthSize::working ? resized(given, frame, job.depth_size) : given);
-        }
-        map.metres_.resize(job.depth_count());
-        state().run(job, map.data());
-        return map;
-    });
+    DepthMap depth;
+    explained(prediction_failed, [&] { state().fill(state().job_for(requests, size), depth); });
+    return depth;
 }
 
 void DepthEstimator::predict_into(DepthBuffer out, const ImageView& frame, const Caption& caption,
@@ -173,20 +170,12 @@ void DepthEstimator::predict_into(DepthBuffer out, const ImageView& frame, const
 }
 
 void DepthEstimator::predict_batch_into(DepthBuffer out, const std::vector<Request>& requests, DepthSize size) const {
-    explained(prediction_failed, [&] {
-        const Job job = state().job_for(requests, size);
-        check_buffer(out, job);
-        state().run(job, out.data);
-    });
+    explained(prediction_failed, [&] { state().job_for(requests, size).run(out, nullptr, std::nullopt); });
 }
 
 void DepthEstimator::predict_on_device(DepthBuffer out, const std::vector<Request>& requests, void* stream,
                                        DepthSize size) const {
-    explained(prediction_failed, [&] {
-        const Job job = state().job_for(requests, size);
-        check_buffer(out, job);
-        state().require_finite(state().chosen.runner->infer_on_device(job, out.data, stream));
-    });
+    explained(prediction_failed, [&] { state().job_for(requests, size).run(out, nullptr, stream); });
 }
 
 Size DepthEstimator::working_size(std::int64_t width, std::int64_t height) const {
@@ -196,7 +185,7 @@ Size DepthEstimator::working_size(std::int64_t width, std::int64_t height) const
 Intrinsics DepthEstimator::working_intrinsics(std::int64_t width, std::int64_t height,
                                               const std::optional<Intrinsics>& intrinsics) const {
     const Size frame = checked_size(width, height);
-    return resized(state().frame_intrinsics(frame, intrinsics), frame, working_size(width, height));
+    return resized(intrinsics_for(frame, intrinsics, manifest().camera), frame, working_size(width, height));
 }
 
 }  // namespace wordepth

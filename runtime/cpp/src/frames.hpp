@@ -33,6 +33,11 @@ inline std::size_t area_of(Size size) {
     return static_cast<std::size_t>(size.width) * static_cast<std::size_t>(size.height);
 }
 
+/// The pixel, of `side`, at the centre of one of `parts` equal parts.
+inline std::int64_t centre_of(std::int64_t part, std::int64_t parts, std::int64_t side) {
+    return (2 * part + 1) * side / (2 * parts);
+}
+
 inline const std::uint8_t* row_of(const ImageView& frame, std::int64_t row) {
     return static_cast<const std::uint8_t*>(frame.pixels) + row * frame.row_bytes;
 }

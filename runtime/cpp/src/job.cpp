@@ -3,68 +3,156 @@
 #include <algorithm>
 #include <cmath>
 
+#include "camera.hpp"
+#include "errors.hpp"
 #include "frames.hpp"
 
 namespace wordepth {
+namespace {
 
-const void* Tensor::data() const {
-    return std::visit([](const auto* first) -> const void* { return first; }, values);
+// In the order of the sampler's `doubt`, which is also their precedence.
+constexpr std::array<const char*, 3> doubt_reasons{"the lens is covered", "the frame is turned",
+                                                   "the scene is outdoors"};
+
+std::optional<std::string> doubt_of(const float* scores) {
+    for (const char* reason : doubt_reasons) {
+        if (*scores++ > 0) return reason;
+    }
+    return std::nullopt;
 }
 
-std::size_t Tensor::bytes() const {
-    return element_count(shape) * std::visit([](const auto* first) { return sizeof(*first); }, values);
+}  // namespace
+
+Job::Job(const Bundle& bundle, const Choice& chosen, std::vector<Shot> shots, DepthSize size)
+    : bundle_(bundle),
+      chosen_(chosen),
+      shots_(std::move(shots)),
+      frame_size_(checked_size(shots_.front().frame)),
+      depth_size_(size == DepthSize::working ? fitted(frame_size_, bundle.manifest().grid) : frame_size_) {
+    for (const Shot& shot : shots_) {
+        if (const Size other = checked_size(shot.frame); other != frame_size_) {
+            fail("the frames of a batch have one size, not ", frame_size_, " and ", other);
+        }
+        if (shot.frame.encoding != shots_.front().frame.encoding) fail("the frames of a batch have one encoding");
+    }
 }
 
-Job Job::only(std::size_t frame) const {
-    const auto row = [&](const std::vector<float>& values) {
-        const std::size_t length = values.size() / frames.size();
-        return std::vector<float>(values.data() + frame * length, values.data() + (frame + 1) * length);
-    };
-    return {{frames[frame]}, depth_size, row(mu), row(sigma), row(focal), row(scale)};
+std::vector<Intrinsics> Job::depth_intrinsics() const {
+    std::vector<Intrinsics> intrinsics;
+    for (const Shot& shot : shots_) intrinsics.push_back(resized(shot.intrinsics, frame_size_, depth_size_));
+    return intrinsics;
 }
 
-Shape Job::depth_shape() const {
-    return {static_cast<std::int64_t>(frames.size()), depth_size.height, depth_size.width};
+std::vector<std::optional<std::string>> Job::run(DepthBuffer depth, float* error, CallersStream stream) const {
+    check(depth, stream.has_value());
+    const Summaries summaries = infer(depth.data, error, stream);
+    // An overflow could pass for a limit of the range in the depth itself. It shows in the mean.
+    const bool finite = all_finite(summaries.mean_log_depth) && all_finite(summaries.doubt);
+    const std::size_t area = area_of(depth_size_), rows = static_cast<std::size_t>(depth_size_.height);
+    const std::size_t row_bytes = area / rows * sizeof(float);
+
+    std::vector<std::optional<std::string>> doubts;
+    for (std::size_t index = 0; index < shots_.size(); ++index) {
+        const Shot& shot = shots_[index];
+        doubts.push_back(shows_nothing(shot.frame, stream.has_value())
+                             ? "the frame is blank"
+                             : doubt_of(&summaries.doubt[index * doubt_reasons.size()]));
+        const bool spoilt = !finite || (doubts.back() && !shot.ignore_doubt);
+        if (!spoilt && !shot.mask && bundle_.manifest().format_version != 1) continue;
+        float* metres = depth.data + index * area;
+        if (stream) {
+            std::vector<float> on_host(area);
+            chosen_.runner->copy_rows(on_host.data(), metres, row_bytes, row_bytes, rows);
+            remove_readings(shot, spoilt, on_host.data(), nullptr);
+            chosen_.runner->copy_rows(metres, on_host.data(), row_bytes, row_bytes, rows);
+        } else {
+            remove_readings(shot, spoilt, metres, error ? error + index * area : nullptr);
+        }
+    }
+    if (!finite) {
+        const bool half = bundle_.graphs_for(chosen_.backend).precision == "fp16";
+        fail("the network's output for this frame is not finite", half ? "; an FP32 bundle has more range" : "");
+    }
+    if (error && !bundle_.manifest().robot) {
+        // No bound, and NaN stays NaN.
+        std::transform(depth.data, depth.data + depth.count, error, [](float metres) { return metres * INFINITY; });
+    }
+    return doubts;
 }
 
-std::size_t Job::depth_count() const {
-    return element_count(depth_shape());
+void Job::check(DepthBuffer depth, bool on_device) const {
+    if (depth.data == nullptr) fail("the depth buffer is a null pointer");
+    if (const std::size_t needed = shots_.size() * area_of(depth_size_); depth.count != needed) {
+        fail("the depth buffer holds ", depth.count, " floats, and ", shots_.size(), " of ", depth_size_, " take ",
+             needed);
+    }
+    if (!on_device) return;
+    if (chosen_.backend != Backend::tensorrt) {
+        fail("predict_on_device needs the tensorrt back end, and this estimator runs ", name_of(chosen_.backend));
+    }
+    if (const Format& format = format_of(shots_.front().frame.encoding); format.subsampled) {
+        fail("a frame with the encoding ", format.name, " is rearranged on the host; give predict_on_device an ",
+             "RGB or mono frame, or give predict the frame in host memory");
+    }
 }
 
-std::size_t Job::frame_bytes() const {
-    return frames.size() * packed_bytes(frames.front());
+Job::Summaries Job::infer(float* depth, float* error, CallersStream stream) const {
+    const Manifest& manifest = bundle_.manifest();
+    Summaries summaries{std::vector<float>(shots_.size(), NAN),
+                        std::vector<float>(shots_.size() * doubt_reasons.size(), manifest.robot ? NAN : 0)};
+    // A CPU gains nothing from a batch, and INT8 would give its frames one range, so each would change the rest.
+    const bool on_gpu = chosen_.backend != Backend::cpu;
+    const std::size_t batch = on_gpu ? shots_.size() : 1;
+    const auto count = static_cast<std::int64_t>(batch);
+    const Shape maps{count, depth_size_.height, depth_size_.width};
+    for (std::size_t first = 0; first < shots_.size(); first += batch) {
+        const std::size_t start = first * area_of(depth_size_);
+        Targets targets{{"depth", {depth + start, maps}},
+                        {"mean_log_depth", {&summaries.mean_log_depth[first], {count}}}};
+        if (manifest.robot)
+            targets["doubt"] = {&summaries.doubt[first * doubt_reasons.size()], {count, doubt_reasons.size()}};
+        if (manifest.robot && error) targets["error"] = {error + start, maps};
+        const std::vector<Shot> part(&shots_[first], &shots_[first] + batch);
+        chosen_.runner->infer(graph_inputs(part, depth_size_, manifest, on_gpu), targets, stream);
+    }
+    return summaries;
 }
 
-JobInputs::JobInputs(const Job& job, const std::uint8_t* packed_frames)
-    : size_{job.depth_size.height, job.depth_size.width} {
-    const ImageView& frame = job.frames.front();
-    const Format& format = format_of(frame.encoding);
-    const auto batch = static_cast<std::int64_t>(job.frames.size());
-    const Shape latents{batch, static_cast<std::int64_t>(job.mu.size()) / batch};
-    tensors = {
-        {"frame", {packed_frames, {batch, frame.height, frame.width, format.channels}}},
-        {"colour", {format.colour.data(), {format.channels + 1, 3}}},
-        // The working size fills the same part of the grid as the frame does, so the sampler may take either.
-        {"size", {size_.data(), {2}}},
-        {"mu", {job.mu.data(), latents}},
-        {"sigma", {job.sigma.data(), latents}},
-        {"focal", {job.focal.data(), {batch}}},
-        {"scale", {job.scale.data(), {batch}}},
-    };
+bool Job::shows_nothing(const ImageView& frame, bool on_device) const {
+    if (!on_device) return is_blank(frame);
+    if (bundle_.manifest().robot) return false;  // The network's word spares a download.
+    std::vector<std::uint8_t> pixels(packed_bytes(frame));
+    const auto rows = static_cast<std::size_t>(frame.height);
+    const std::size_t row_bytes = pixels.size() / rows;
+    chosen_.runner->copy_rows(pixels.data(), frame.pixels, static_cast<std::size_t>(frame.row_bytes), row_bytes, rows);
+    return is_blank({pixels.data(), frame.width, frame.height, row_bytes, frame.encoding});
 }
 
-Tensors token_inputs(const std::vector<std::int32_t>& tokens) {
-    return {{"tokens", {tokens.data(), {1, static_cast<std::int64_t>(tokens.size())}}}};
-}
-
-std::size_t element_count(const Shape& shape) {
-    std::size_t count = 1;
-    for (const std::int64_t side : shape) count *= static_cast<std::size_t>(side);
-    return count;
-}
-
-bool all_finite(const std::vector<float>& values) {
-    return std::all_of(values.begin(), values.end(), [](float value) { return std::isfinite(value); });
+void Job::remove_readings(const Shot& shot, bool all, float* depth, float* error) const {
+    const Manifest& manifest = bundle_.manifest();
+    const std::size_t area = area_of(depth_size_);
+    // Format 1's graphs clamp depth to their range, where it only means "this far or beyond".
+    if (manifest.format_version == 1) {
+        const auto nearest = static_cast<float>(manifest.nearest), farthest = static_cast<float>(manifest.farthest);
+        std::replace_if(
+            depth, depth + area, [=](float metres) { return metres <= nearest || metres >= farthest; }, NAN);
+    }
+    for (float* map : {depth, error}) {
+        if (map == nullptr) continue;
+        if (all) std::fill_n(map, area, NAN);
+        if (all || !shot.mask) continue;
+        std::vector<std::int64_t> columns;
+        for (int column = 0; column < depth_size_.width; ++column) {
+            columns.push_back(centre_of(column, depth_size_.width, frame_size_.width));
+        }
+        for (int row = 0; row < depth_size_.height; ++row) {
+            const std::uint8_t* masked = row_of(*shot.mask, centre_of(row, depth_size_.height, frame_size_.height));
+            for (const std::int64_t column : columns) {
+                if (masked[column] != 0) *map = NAN;
+                ++map;
+            }
+        }
+    }
 }
 
 }  // namespace wordepth

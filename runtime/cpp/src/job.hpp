@@ -1,54 +1,39 @@
-// A checked batch, as the inputs of the sampler and the decoder.
+// The one path for frames: through the graphs, and then past each reason for the host to take a reading away.
 #pragma once
 
-#include <array>
-#include <map>
-
-#include "wordepth/wordepth.hpp"
+#include "backends/choice.hpp"
+#include "graph_inputs.hpp"
 
 namespace wordepth {
 
-using Shape = std::vector<std::int64_t>;
-
-/// A view of an input's values on the host.
-struct Tensor {
-    std::variant<const std::uint8_t*, const std::int32_t*, const float*> values;
-    Shape shape;
-
-    const void* data() const;
-    std::size_t bytes() const;
-};
-
-using Tensors = std::map<std::string, Tensor>;
-
-struct Job {
-    /// Of one size and encoding.
-    std::vector<ImageView> frames;
-    Size depth_size;
-    /// Each has one row or value for each frame.
-    std::vector<float> mu, sigma, focal, scale;
-
-    Job only(std::size_t frame) const;
-    Shape depth_shape() const;
-    std::size_t depth_count() const;
-    std::size_t frame_bytes() const;
-};
-
-/// A job's tensors by name, which point into the job and into this object.
-class JobInputs {
+class Job {
 public:
-    JobInputs(const Job& job, const std::uint8_t* packed_frames);
-    JobInputs(const JobInputs&) = delete;
+    /// There is at least one shot.
+    Job(const Bundle& bundle, const Choice& chosen, std::vector<Shot> shots, DepthSize size);
 
-    Tensors tensors;
+    Size depth_size() const { return depth_size_; }
+    std::vector<Intrinsics> depth_intrinsics() const;
+
+    /// Gives each frame's doubt. `error` is null, or host memory of the same size as `depth`.
+    std::vector<std::optional<std::string>> run(DepthBuffer depth, float* error, CallersStream stream) const;
 
 private:
-    std::array<std::int32_t, 2> size_;
+    /// What the graphs say of each whole frame.
+    struct Summaries {
+        std::vector<float> mean_log_depth;
+        std::vector<float> doubt;
+    };
+
+    void check(DepthBuffer depth, bool on_device) const;
+    Summaries infer(float* depth, float* error, CallersStream stream) const;
+    bool shows_nothing(const ImageView& frame, bool on_device) const;
+    void remove_readings(const Shot& shot, bool all, float* depth, float* error) const;
+
+    const Bundle& bundle_;
+    const Choice& chosen_;
+    const std::vector<Shot> shots_;
+    const Size frame_size_;
+    const Size depth_size_;
 };
-
-Tensors token_inputs(const std::vector<std::int32_t>& tokens);
-
-std::size_t element_count(const Shape& shape);
-bool all_finite(const std::vector<float>& values);
 
 }  // namespace wordepth

@@ -28,6 +28,11 @@ bool Json::has(const std::string& key) const {
     return object().contains(key);
 }
 
+std::optional<Json> Json::optional(const std::string& key) const {
+    if (!has(key) || (*this)[key].is_null()) return std::nullopt;
+    return (*this)[key];
+}
+
 std::vector<std::string> Json::keys() const {
     std::vector<std::string> keys;
     for (auto field = object().begin(); field != value_->end(); ++field) keys.push_back(field.key());
@@ -56,6 +61,16 @@ std::int64_t Json::integer(std::int64_t least, std::int64_t most) const {
     const bool wrapped = value_->is_number_unsigned() && number < 0;
     if (wrapped || number < least || number > most) reject(joined("is outside ", least, " to ", most));
     return number;
+}
+
+bool Json::flag() const {
+    if (!value_->is_boolean()) reject("is neither true nor false");
+    return value_->get<bool>();
+}
+
+double Json::number() const {
+    if (!value_->is_number()) reject("is not a number");
+    return value_->get<double>();
 }
 
 double Json::positive() const {

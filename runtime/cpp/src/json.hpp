@@ -19,12 +19,16 @@ public:
 
     Json operator[](const std::string& key) const;
     bool has(const std::string& key) const;
+    /// Absent and null are alike.
+    std::optional<Json> optional(const std::string& key) const;
     std::vector<std::string> keys() const;
     std::vector<Json> items() const;
 
     bool is_null() const;
     std::string text() const;
     std::int64_t integer(std::int64_t least = INT64_MIN, std::int64_t most = INT64_MAX) const;
+    bool flag() const;
+    double number() const;
     double positive() const;
     std::vector<float> floats() const;
     /// An object's `width` and `height`.

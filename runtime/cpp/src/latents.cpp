@@ -1,5 +1,7 @@
 #include "latents.hpp"
 
+#include <cmath>
+
 #include "errors.hpp"
 #include "json.hpp"
 
@@ -8,7 +10,8 @@ namespace wordepth {
 struct Latent::Content {
     std::string caption;
     std::string checkpoint_id;
-    Prior prior;
+    std::vector<float> mu;
+    std::vector<float> sigma;
 };
 
 const Latent::Content& Latent::content() const {
@@ -25,22 +28,35 @@ const std::string& Latent::checkpoint_id() const {
 }
 
 const std::vector<float>& Latent::mu() const {
-    return content().prior.mu;
+    return content().mu;
 }
 
 const std::vector<float>& Latent::sigma() const {
-    return content().prior.sigma;
+    return content().sigma;
 }
 
-LatentCache::LatentCache(const Bundle& bundle, std::size_t capacity) : bundle_(bundle), capacity_(capacity) {
+LatentCache::LatentCache(const Bundle& bundle, std::size_t capacity, std::size_t latent_size)
+    : bundle_(bundle), capacity_(capacity), latent_size_(latent_size) {
     const Json stored = Json::parse(bundle.content(latents_name), (bundle.folder() / latents_name).string());
     for (const std::string& caption : stored.keys()) {
         const Json entry = stored[caption];
-        exported_[caption] = make_latent(caption, {entry["mu"].floats(), entry["sigma"].floats()});
+        exported_[caption] = make_latent(caption, entry["mu"].floats(), entry["sigma"].floats());
     }
 }
 
-Latent LatentCache::get(std::string_view text, Runner& runner) {
+Latent LatentCache::get(const Caption& caption, Runner& runner) {
+    const auto* text = std::get_if<std::string>(&caption);
+    const Latent latent = text ? encode(*text, runner) : std::get<Latent>(caption);
+    if (latent.checkpoint_id() != bundle_.manifest().checkpoint_id) {
+        fail("that latent was encoded with another checkpoint; encode its caption again");
+    }
+    if (latent.mu().size() != latent_size_ || latent.sigma().size() != latent_size_) {
+        fail("the latent of '", latent.caption(), "' is damaged: mu and sigma have ", latent_size_, " values each");
+    }
+    return latent;
+}
+
+Latent LatentCache::encode(std::string_view text, Runner& runner) {
     const std::string caption = clean_caption(text);
     if (const auto latent = cached(caption)) return *latent;
 
@@ -49,7 +65,12 @@ Latent LatentCache::get(std::string_view text, Runner& runner) {
     if (!tokenizer_) {
         tokenizer_.emplace(bundle_.content(vocabulary_name), (bundle_.folder() / vocabulary_name).string());
     }
-    const Latent latent = make_latent(caption, runner.encode((*tokenizer_)(caption)));
+    const std::vector<std::int32_t> tokens = (*tokenizer_)(caption);
+    std::vector<float> mu(latent_size_, NAN), sigma = mu;
+    const Shape shape{1, static_cast<std::int64_t>(latent_size_)};
+    runner.encode({{"tokens", {tokens, {1, static_cast<std::int64_t>(tokens.size())}}}},
+                  {{"mu", {mu.data(), shape}}, {"sigma", {sigma.data(), shape}}});
+    const Latent latent = make_latent(caption, std::move(mu), std::move(sigma));
     remember(latent);
     return latent;
 }
@@ -73,13 +94,13 @@ void LatentCache::remember(const Latent& latent) {
     }
 }
 
-Latent LatentCache::make_latent(const std::string& caption, Prior prior) const {
-    if (!all_finite(prior.mu) || !all_finite(prior.sigma)) {
+Latent LatentCache::make_latent(const std::string& caption, std::vector<float> mu, std::vector<float> sigma) const {
+    if (!all_finite(mu) || !all_finite(sigma)) {
         fail("the text graph's output for '", caption, "' is not finite");
     }
     Latent latent;
     latent.content_ = std::make_shared<const Latent::Content>(
-        Latent::Content{caption, bundle_.manifest().checkpoint_id, std::move(prior)});
+        Latent::Content{caption, bundle_.manifest().checkpoint_id, std::move(mu), std::move(sigma)});
     return latent;
 }
 

@@ -5,11 +5,29 @@
 #include "errors.hpp"
 #include "frames.hpp"
 #include "json.hpp"
+#include "mount.hpp"
 
 namespace wordepth {
 namespace {
 
-constexpr int format_version = 1;
+constexpr int newest_format = 2;
+
+std::string precision_of(const Json& precision) {
+    const std::string name = precision.text();
+    if (name != "fp32" && name != "fp16" && name != "int8") precision.reject("is none of fp32, fp16 and int8");
+    return name;
+}
+
+Mount mount_of(const Json& mount) {
+    const auto up = mount["up"].items();
+    if (up.size() != 3) mount["up"].reject("is not three numbers");
+    const Mount stored{mount["height"].number(), {up[0].number(), up[1].number(), up[2].number()}};
+    try {
+        return checked(stored);
+    } catch (const Error& error) {
+        mount.reject(joined("is wrong: ", error.what()));
+    }
+}
 
 Camera camera_of(const Json& camera) {
     if (camera.keys() != std::vector<std::string>{"focal", "height", "width"}) {
@@ -18,10 +36,11 @@ Camera camera_of(const Json& camera) {
     return {camera.size(), camera["focal"].positive()};
 }
 
-std::map<std::string, FileEntry> files_of(const Json& root) {
+std::map<std::string, FileEntry> files_of(const Json& root, const Manifest& manifest) {
     // The names are fixed, so a manifest can never point outside its folder.
-    const std::set<std::string> names{"text_vae.onnx", "sampler.onnx", "decoder.onnx",
-                                      vocabulary_name, latents_name,   reference_name};
+    std::set<std::string> names{"text_vae.onnx", "sampler.onnx", "decoder.onnx",
+                                vocabulary_name, latents_name,   reference_name};
+    if (manifest.cpu) names.insert({"sampler.cpu.onnx", "decoder.cpu.onnx"});
     const Json listed = root["files"];
     for (const auto& name : listed.keys()) {
         if (names.count(name) == 0) root.reject("lists the foreign file " + name);
@@ -42,17 +61,16 @@ std::map<std::string, FileEntry> files_of(const Json& root) {
 
 ManifestFile parse_manifest(std::string_view text, const std::filesystem::path& folder) {
     const Json root = Json::parse(text, (folder / manifest_name).string());
-    if (const auto version = root["format_version"].integer(); version != format_version) {
-        fail(folder.string(), " has bundle format ", version, "; this release reads format ", format_version,
+    const auto version = root["format_version"].integer();
+    if (version < 1 || version > newest_format) {
+        fail(folder.string(), " has bundle format ", version, "; this release reads formats 1 to ", newest_format,
              ". Upgrade wordepth");
     }
     Manifest manifest;
+    manifest.format_version = static_cast<int>(version);
     manifest.checkpoint_name = root["checkpoint_name"].text();
     manifest.checkpoint_id = root["checkpoint_id"].text();
-    manifest.precision = root["precision"].text();
-    if (manifest.precision != "fp32" && manifest.precision != "fp16" && manifest.precision != "int8") {
-        root["precision"].reject("is none of fp32, fp16 and int8");
-    }
+    manifest.precision = precision_of(root["precision"]);
     manifest.detail = root["detail"].text();
     manifest.frame = root["frame"].size();
     manifest.grid = root["grid"].size();
@@ -66,7 +84,13 @@ ManifestFile parse_manifest(std::string_view text, const std::filesystem::path& 
     if (root.has("scale")) manifest.scale = root["scale"].positive();
     manifest.generic_caption = root["generic_caption"].text();
     manifest.tolerance = root["tolerance"].positive();
-    return {manifest, files_of(root)};
+    if (const auto cpu = root.optional("cpu")) {
+        manifest.cpu = {precision_of((*cpu)["precision"]), (*cpu)["tolerance"].positive()};
+    }
+    if (root.has("robot")) manifest.robot = root["robot"].flag();
+    if (const auto mount = root.optional("mount")) manifest.mount = mount_of(*mount);
+    if (manifest.mount && !manifest.robot) root.reject("stores a mount, which its graphs cannot take");
+    return {manifest, files_of(root, manifest)};
 }
 
 }  // namespace wordepth

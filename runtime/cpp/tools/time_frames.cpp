@@ -1,4 +1,4 @@
-// For each line on standard input, predicts one frame and then prints an empty line. compare_speed.py runs it.
+// For each line on standard input, predicts one frame and then prints an empty line. wordepth_bench.cpp_speed runs it.
 #include <fstream>
 #include <iostream>
 #include <iterator>

@@ -1,6 +1,7 @@
-// Metric depth from a bundle, a frame and a caption. docs/cpp.md is the manual.
+// Metric depth from a bundle, a frame and what a robot knows of it. docs/cpp.md is the manual.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -9,6 +10,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -25,6 +27,9 @@ public:
 struct Size {
     int width = 0;
     int height = 0;
+
+    friend bool operator==(Size a, Size b) { return a.width == b.width && a.height == b.height; }
+    friend bool operator!=(Size a, Size b) { return !(a == b); }
 };
 
 enum class Encoding { rgb8, bgr8, rgba8, bgra8, mono8, mono16, yuyv, uyvy, nv12 };
@@ -62,7 +67,23 @@ struct Intrinsics {
     double fy = 0;
     double cx = 0;
     double cy = 0;
+    /// The frame's size. Only with it may the principal point lie far from the centre, as it does in a crop.
+    std::optional<Size> size = std::nullopt;
 };
+
+/// Where a camera is above the floor.
+struct WORDEPTH_API Mount {
+    /// In metres.
+    double height = 0;
+    /// The unit vector against gravity in the optical frame: x right, y down and z forward.
+    std::array<double, 3> up{0, -1, 0};
+
+    /// In degrees, as in REP 103: a positive pitch looks down, and a positive roll lowers the right side.
+    static Mount from_angles(double height, double pitch = 0, double roll = 0);
+};
+
+/// Metres in the optical frame.
+using Point = std::array<float, 3>;
 
 /// A lens that stands in for unknown intrinsics: its focal length in pixels at one frame size.
 struct Camera {
@@ -72,6 +93,13 @@ struct Camera {
 
 /// What a bundle says of itself. docs/formats.md explains each field.
 struct Manifest {
+    /// The sampler and decoder that a bundle keeps for the `cpu` back end alone.
+    struct CpuGraphs {
+        std::string precision;
+        double tolerance = 0;
+    };
+
+    int format_version = 0;
     std::string checkpoint_name;
     std::string checkpoint_id;
     std::string precision;
@@ -85,6 +113,12 @@ struct Manifest {
     double scale = 1;
     std::string generic_caption;
     double tolerance = 0;
+    std::optional<CpuGraphs> cpu;
+    /// Whether the graphs take a mount, and give an error bound and doubts.
+    bool robot = false;
+    std::optional<Mount> mount;
+
+    bool takes_points() const { return format_version >= 2; }
 };
 
 /// A caption's prior over scenes. It is immutable, cheap to copy, and serves any bundle of the same checkpoint.
@@ -109,17 +143,36 @@ private:
 /// A latent, or the UTF-8 text to encode.
 using Caption = std::variant<Latent, std::string>;
 
-/// One frame, and what is known of it. With no intrinsics, the bundle's camera applies.
-struct Request {
-    ImageView frame;
-    Caption caption;
+/// What is known of a frame. All of it is optional.
+struct Priors {
+    /// Without these three, the bundle's generic caption, its camera and its mount, if it has one, apply.
+    std::optional<Caption> caption = std::nullopt;
     std::optional<Intrinsics> intrinsics = std::nullopt;
+    std::optional<Mount> mount = std::nullopt;
+    /// From a range sensor, in any number. Those that are not finite or not in view are ignored.
+    std::vector<Point> points = {};
+    /// A `mono8` image of the frame's size. Where it is not zero, as on the robot's own body, there is no reading.
+    std::optional<ImageView> mask = std::nullopt;
+    /// Keeps the depth of a frame that is in doubt.
+    bool ignore_doubt = false;
+    /// For a camera that has left the mount that the bundle stores.
+    bool ignore_stored_mount = false;
+};
+
+/// One frame of a batch, and what is known of it.
+struct Request : Priors {
+    Request() = default;
+    Request(const ImageView& view, Priors priors = {}) : Priors(std::move(priors)), frame(view) {}
+    Request(const ImageView& view, Caption scene, std::optional<Intrinsics> camera = std::nullopt)
+        : Priors{std::move(scene), camera}, frame(view) {}
+
+    ImageView frame;
 };
 
 /// Whether depth has the frame's size, or `DepthEstimator::working_size`.
 enum class DepthSize { frame, working };
 
-/// Float metres along the optical axis, by rows with no padding, one frame after another.
+/// Float metres along the optical axis, by rows with no padding, one frame after another. NaN is no reading.
 class DepthMap {
 public:
     int width() const { return size_.width; }
@@ -151,9 +204,42 @@ private:
         return frame;
     }
 
+    /// Keeps the memory that it has, if that is enough.
+    void reshape(Size size, std::vector<Intrinsics> intrinsics) {
+        metres_.resize(intrinsics.size() * static_cast<std::size_t>(size.width * size.height));
+        size_ = size;
+        intrinsics_ = std::move(intrinsics);
+    }
+
     Size size_;
     std::vector<float> metres_;
     std::vector<Intrinsics> intrinsics_;
+};
+
+/// As in ROS's `LaserScan`: level, centred under the camera, with 0 straight ahead and positive angles to the left.
+struct Scan {
+    /// In metres. +Inf is clear, and NaN is unknown.
+    std::vector<float> ranges;
+    /// In radians.
+    double angle_min = 0;
+    double angle_increment = 0;
+};
+
+/// One frame's depth, and how far to trust it.
+struct WORDEPTH_API Measurement {
+    DepthMap depth;
+    /// For 90% of pixels, the truth lies between `depth / (1 + error)` and `depth * (1 + error)`. It is +Inf from a
+    /// bundle that gives no bound.
+    DepthMap error;
+    /// Why the whole frame has no reading, or would have none but for `ignore_doubt`.
+    std::optional<std::string> doubt;
+    /// The one that was used.
+    std::optional<Mount> mount;
+
+    /// The nearest obstacle between two heights above the floor, in each direction. It needs a mount.
+    Scan scan(double min_height = 0.1, double max_height = 1.0) const;
+    /// A point for each reading in every `stride`th row and column, but for the veil that hangs behind an edge.
+    std::vector<Point> cloud(int stride = 1) const;
 };
 
 /// The caller's memory for depth, laid out as a `DepthMap` is. `count` is exactly frames x height x width.
@@ -187,11 +273,22 @@ public:
 
     const Manifest& manifest() const;
     Backend backend() const;
-    /// What a program should log: why a GPU is not in use, or not used fully.
+    /// That of the graphs that run: "fp32", "fp16" or "int8".
+    std::string precision() const;
+    /// What a program should log after its first frame: why a GPU is not used fully, or that a lens was assumed.
     std::vector<std::string> warnings() const;
 
     /// The caption's latent, from the cache if it is there.
     Latent encode(std::string_view caption) const;
+
+    Measurement measure(const ImageView& frame, const Priors& priors = {}, DepthSize size = DepthSize::frame) const;
+
+    /// Reuses the memory of `result`. If this throws, `result` is left empty.
+    void measure_into(Measurement& result, const ImageView& frame, const Priors& priors = {},
+                      DepthSize size = DepthSize::frame) const;
+
+    /// This and all that follow give the depth that `measure` gives.
+    DepthMap predict(const ImageView& frame, const Priors& priors = {}, DepthSize size = DepthSize::frame) const;
 
     DepthMap predict(const ImageView& frame, const Caption& caption,
                      const std::optional<Intrinsics>& intrinsics = std::nullopt,

@@ -11,7 +11,7 @@ constexpr Backend best_first[] = {Backend::tensorrt, Backend::cuda, Backend::cpu
 std::unique_ptr<Runner> open_runner(const Bundle& bundle, Backend backend, int threads) {
     if (backend == Backend::cpu) return open_onnx_runtime(bundle, backend, threads);
     if (bundle.manifest().precision == "int8") {
-        throw Unavailable("an INT8 bundle runs on the CPU only; export with --fp16 for a GPU");
+        throw Unavailable("an INT8 bundle runs on the CPU only; for a GPU, export without --int8");
     }
     const auto gpu = gpu_name();
     if (!gpu) throw Unavailable("this machine has no NVIDIA GPU with a working driver");
@@ -42,22 +42,33 @@ Backend backend_named(std::string_view name) {
     fail("there is no back end '", name, "'; choose auto, tensorrt, cuda, cpu");
 }
 
-Choice choose_backend(const Bundle& bundle, const Options& options) {
+Choice choose_backend(const Bundle& bundle, const Options& options, const SelfTest& self_test) {
     name_of(options.backend);  // Refuses a number that is no back end.
     std::string reasons;
     for (const Backend backend : best_first) {
         if (options.backend != Backend::automatic && options.backend != backend) continue;
+        const auto pass_over = [&](const char* fault, const Error& error) {
+            reasons += joined(reasons.empty() ? "" : "; ", "the ", name_of(backend), " back end ", fault, error.what());
+        };
+        Choice choice{backend, nullptr, std::nullopt};
         try {
-            Choice choice{backend, open_runner(bundle, backend, options.threads), std::nullopt};
-            if (!reasons.empty() && gpu_name()) {
-                choice.warning =
-                    joined("This machine has a GPU, but runs the ", name_of(backend), " back end, because ", reasons);
-            }
-            return choice;
+            choice.runner = open_runner(bundle, backend, options.threads);
+            self_test.run(*choice.runner, backend, bundle.graphs_for(backend).tolerance);
         } catch (const Unavailable& error) {
-            reasons += joined(reasons.empty() ? "" : "; ", "the ", name_of(backend),
-                              " back end is not available: ", error.what());
+            pass_over("is not available: ", error);
+            continue;
+        } catch (const Error& error) {
+            // Missing engines have a remedy, which a robot that quietly ran slower would never get.
+            const bool lacks_engines = backend == Backend::tensorrt && !choice.runner;
+            if (lacks_engines || backend == options.backend || backend == Backend::cpu) throw;
+            pass_over("fails: ", error);
+            continue;
         }
+        if (!reasons.empty() && gpu_name()) {
+            choice.warning =
+                joined("This machine has a GPU, but runs the ", name_of(backend), " back end, because ", reasons);
+        }
+        return choice;
     }
     fail(reasons);
 }

@@ -1,7 +1,7 @@
 // The choice between the back ends.
 #pragma once
 
-#include "backends/runner.hpp"
+#include "self_test.hpp"
 
 namespace wordepth {
 
@@ -12,6 +12,7 @@ struct Choice {
     std::optional<std::string> warning;
 };
 
-Choice choose_backend(const Bundle& bundle, const Options& options);
+/// The best back end that opens and passes its self-test.
+Choice choose_backend(const Bundle& bundle, const Options& options, const SelfTest& self_test);
 
 }  // namespace wordepth

@@ -61,10 +61,6 @@ void copy(void* target, const void* source, std::size_t bytes, void* stream) {
     check(cudaMemcpyAsync(target, source, bytes, cudaMemcpyDefault, as_stream(stream)), "copy a tensor");
 }
 
-void fill(void* device_target, unsigned char byte, std::size_t bytes, void* stream) {
-    check(cudaMemsetAsync(device_target, byte, bytes, as_stream(stream)), "fill a tensor");
-}
-
 void run_after(void* stream, void* earlier, void* event) {
     check(cudaEventRecord(static_cast<cudaEvent_t>(event), as_stream(earlier)), "use the caller's stream");
     check(cudaStreamWaitEvent(as_stream(stream), static_cast<cudaEvent_t>(event), 0), "wait for the caller's stream");

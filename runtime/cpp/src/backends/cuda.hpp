@@ -22,7 +22,6 @@ Handle new_event();
 void copy_rows(void* target, const void* source, std::size_t source_step, std::size_t row_bytes, std::size_t rows,
                void* stream);
 void copy(void* target, const void* source, std::size_t bytes, void* stream);
-void fill(void* device_target, unsigned char byte, std::size_t bytes, void* stream);
 
 /// What is put on `stream` from now on runs after what is on `earlier` now.
 void run_after(void* stream, void* earlier, void* event);

@@ -1,7 +1,7 @@
 // One TensorRT engine. Only engine.cpp sees TensorRT's own types.
 #pragma once
 
-#include "job.hpp"
+#include "tensors.hpp"
 
 namespace wordepth {
 

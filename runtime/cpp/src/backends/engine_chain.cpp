@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "errors.hpp"
+#include "frames.hpp"
 
 namespace wordepth {
 namespace {
@@ -12,9 +13,8 @@ namespace {
 // Holds any caption's tokens. Freeing CUDA memory stalls every stream, so a longer caption must not cause it.
 constexpr std::size_t least_buffer_bytes = 4096;
 
-std::vector<std::int32_t> values_of(const Tensor& tensor) {
-    const std::int32_t* first = std::get<const std::int32_t*>(tensor.values);
-    return {first, first + element_count(tensor.shape)};
+const std::vector<std::int32_t>& values_of(const Tensor& tensor) {
+    return std::get<std::vector<std::int32_t>>(tensor.values);
 }
 
 }  // namespace
@@ -34,7 +34,28 @@ EngineChain::EngineChain(std::vector<std::unique_ptr<Engine>> engines, std::size
     scratch_.reserve(scratch_bytes, cuda::device_memory);
 }
 
-void EngineChain::take(const Tensors& inputs) {
+void EngineChain::run(const Tensors& inputs, const Targets& targets, CallersStream callers) {
+    bind(inputs);
+    const auto& bound = bindings_.front().bytes;
+    for (const auto& [name, target] : targets) {
+        if (bound.count(name) == 0 || bytes(name) != element_count(target.shape) * sizeof(float)) {
+            fail("no engine of this bundle gives ", name, " of the right size");
+        }
+    }
+    if (callers) cuda::run_after(stream(), *callers, callers_work_.get());
+    for (const auto& [name, tensor] : inputs) {
+        if (bound.count(name) != 0) upload(name, tensor, callers.has_value());
+    }
+    enqueue();
+    for (const auto& [name, target] : targets) {
+        cuda::copy(callers ? target.data : on_host(name), on_device(name), bytes(name), stream());
+    }
+    cuda::synchronize(stream());
+    if (callers) return;
+    for (const auto& [name, target] : targets) std::memcpy(target.data, on_host(name), bytes(name));
+}
+
+void EngineChain::bind(const Tensors& inputs) {
     // After a call that failed half-way, the stream may still be using the buffers.
     cuda::synchronize(stream());
     const Shape key = key_of(inputs);
@@ -48,10 +69,21 @@ void EngineChain::take(const Tensors& inputs) {
         set_addresses(binding);
         bindings_.push_front(std::move(binding));
     }
-    for (const auto& [name, tensor] : inputs) {
-        if (tensor.data() == nullptr || bindings_.front().bytes.count(name) == 0) continue;
-        std::memcpy(on_host(name), tensor.data(), bytes(name));
-        cuda::copy(on_device(name), on_host(name), bytes(name), stream());
+}
+
+void EngineChain::upload(const std::string& name, const Tensor& tensor, bool from_device) {
+    const auto* frames = std::get_if<Tensor::Frames>(&tensor.values);
+    if (!frames || !from_device) {
+        tensor.write_to(on_host(name));
+        return cuda::copy(on_device(name), on_host(name), bytes(name), stream());
+    }
+    // A CUDA graph fixes its addresses, so the caller's memory is copied through the chain's own.
+    auto* target = static_cast<std::uint8_t*>(on_device(name));
+    for (const ImageView& frame : *frames) {
+        const auto rows = static_cast<std::size_t>(frame.height);
+        cuda::copy_rows(target, frame.pixels, static_cast<std::size_t>(frame.row_bytes), packed_bytes(frame) / rows,
+                        rows, stream());
+        target += packed_bytes(frame);
     }
 }
 
@@ -70,11 +102,6 @@ void EngineChain::enqueue() {
     } catch (const Error& error) {
         capture_failure_ = error.what();
     }
-}
-
-const float* EngineChain::download(const std::string& name) {
-    cuda::copy(on_host(name), on_device(name), bytes(name), stream());
-    return static_cast<const float*>(on_host(name));
 }
 
 void* EngineChain::on_host(const std::string& name) {

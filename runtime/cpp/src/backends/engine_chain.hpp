@@ -5,6 +5,7 @@
 
 #include "backends/cuda.hpp"
 #include "backends/engine.hpp"
+#include "backends/runner.hpp"
 
 namespace wordepth {
 
@@ -15,18 +16,10 @@ public:
     /// Up to `cuda_graphs` sets of shapes keep a CUDA graph.
     EngineChain(std::vector<std::unique_ptr<Engine>> engines, std::size_t cuda_graphs);
 
-    /// Sets the engines up for the shapes of `inputs`, and uploads those that have values.
-    void take(const Tensors& inputs);
-    /// Puts the engines on the stream.
-    void enqueue();
-    /// Puts a tensor's download on the stream, and says where it will be.
-    const float* download(const std::string& name);
+    /// Returns when the targets are filled.
+    void run(const Tensors& inputs, const Targets& targets, CallersStream callers);
 
     void* stream() const { return stream_.get(); }
-    void* on_device(const std::string& name) const { return device_.at(name).memory.get(); }
-    /// Pinned memory of the tensor's size, which is the same until the next `take`.
-    void* on_host(const std::string& name);
-    std::size_t bytes(const std::string& name) const { return bindings_.front().bytes.at(name); }
     /// Why the engines run without a CUDA graph, if they do.
     const std::optional<std::string>& capture_failure() const { return capture_failure_; }
 
@@ -49,6 +42,14 @@ private:
         cuda::Handle cuda_graph;
     };
 
+    void* on_device(const std::string& name) const { return device_.at(name).memory.get(); }
+    /// Pinned memory of the tensor's size, which is the same until the next `bind`.
+    void* on_host(const std::string& name);
+    std::size_t bytes(const std::string& name) const { return bindings_.front().bytes.at(name); }
+
+    void bind(const Tensors& inputs);
+    void upload(const std::string& name, const Tensor& tensor, bool from_device);
+    void enqueue();
     Shape key_of(const Tensors& inputs) const;
     Binding spare_binding();
     void set_shapes(Binding& binding, const Tensors& inputs);
@@ -57,6 +58,7 @@ private:
     const std::vector<std::unique_ptr<Engine>> engines_;
     const std::size_t cuda_graphs_;
     const cuda::Handle stream_ = cuda::new_stream();
+    const cuda::Handle callers_work_ = cuda::new_event();
     // One engine runs at a time, so all contexts share it.
     Buffer scratch_;
     std::map<std::string, Buffer> device_;

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cmath>
 #include <list>
 #include <mutex>
 
@@ -36,7 +35,14 @@ void use_cuda(Ort::SessionOptions& options) {
         throw Unavailable("this ONNX Runtime has no CUDA; run `make cpp ONNXRUNTIME=<a GPU build's folder>`");
     }
     try {
-        options.AppendExecutionProvider_CUDA(OrtCUDAProviderOptions{});
+        const OrtApi& api = Ort::GetApi();
+        OrtCUDAProviderOptionsV2* cuda = nullptr;
+        Ort::ThrowOnError(api.CreateCUDAProviderOptions(&cuda));
+        const std::shared_ptr<OrtCUDAProviderOptionsV2> owned(cuda, api.ReleaseCUDAProviderOptions);
+        // The fits to the floor and to points need all of FP32's digits.
+        const char *key = "use_tf32", *value = "0";
+        Ort::ThrowOnError(api.UpdateCUDAProviderOptions(cuda, &key, &value, 1));
+        options.AppendExecutionProvider_CUDA_V2(*cuda);
     } catch (const Ort::Exception& error) {
         throw Unavailable(
             joined("ONNX Runtime could not start CUDA; check its CUDA and cuDNN libraries: ", error.what()));
@@ -61,22 +67,6 @@ template <class Element>
 Ort::Value view_of(const Element* data, const Shape& shape) {
     const auto host = Ort::MemoryInfo::CreateCpu(OrtDeviceAllocator, OrtMemTypeDefault);
     return Ort::Value::CreateTensor(host, const_cast<Element*>(data), element_count(shape), shape.data(), shape.size());
-}
-
-Values views_of(const Tensors& tensors) {
-    Values values;
-    for (const auto& entry : tensors) {
-        const Tensor& tensor = entry.second;
-        values.emplace(entry.first,
-                       std::visit([&](const auto* data) { return view_of(data, tensor.shape); }, tensor.values));
-    }
-    return values;
-}
-
-std::vector<float> floats_of(const Ort::Value& value) {
-    const auto tensor = value.GetTensorTypeAndShapeInfo();
-    if (tensor.GetElementType() != ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT) fail("the text graph's output is not float32");
-    return {value.GetTensorData<float>(), value.GetTensorData<float>() + tensor.GetElementCount()};
 }
 
 class Graph {
@@ -140,12 +130,19 @@ public:
             pool_.idle_.splice(pool_.idle_.begin(), held_);
         }
 
-        const std::uint8_t* packed(const Job& job) {
-            if (job.frames.size() == 1 && is_packed(job.frames.front())) return row_of(job.frames.front(), 0);
+        Ort::Value view(const Tensor& tensor) {
+            const auto* frames = std::get_if<Tensor::Frames>(&tensor.values);
+            if (const auto* floats = std::get_if<std::vector<float>>(&tensor.values)) {
+                return view_of(floats->data(), tensor.shape);
+            }
+            if (!frames) return view_of(std::get<std::vector<std::int32_t>>(tensor.values).data(), tensor.shape);
+            if (frames->size() == 1 && is_packed(frames->front())) {
+                return view_of(row_of(frames->front(), 0), tensor.shape);
+            }
             auto& buffer = held_.front();
-            if (buffer.size() < job.frame_bytes()) buffer = std::vector<std::uint8_t>(job.frame_bytes());
-            pack(job.frames, buffer.data());
-            return buffer.data();
+            if (buffer.size() < tensor.bytes()) buffer = std::vector<std::uint8_t>(tensor.bytes());
+            tensor.write_to(buffer.data());
+            return view_of(buffer.data(), tensor.shape);
         }
 
     private:
@@ -162,57 +159,30 @@ class OnnxRuntimeRunner : public Runner {
 public:
     OnnxRuntimeRunner(const Bundle& bundle, Backend device, int threads)
         : bundle_(bundle),
-          device_(device),
           options_(session_options(device, threads)),
           device_memory_(device == Backend::cuda ? "Cuda" : "Cpu", OrtDeviceAllocator, 0, OrtMemTypeDefault),
-          sampler_(environment_, bundle.graph_path("sampler"), options_),
-          decoder_(environment_, bundle.graph_path("decoder"), options_) {}
+          sampler_(environment_, bundle.graph_path("sampler" + bundle.graphs_for(device).suffix), options_),
+          decoder_(environment_, bundle.graph_path("decoder" + bundle.graphs_for(device).suffix), options_) {}
 
-    Prior encode(const std::vector<std::int32_t>& tokens) override {
+    void encode(const Tensors& inputs, const Targets& targets) override {
         if (!text_) text_.emplace(environment_, bundle_.graph_path("text_vae"), options_);
-        return explained("ONNX Runtime failed on the caption", [&] {
-            Values values = views_of(token_inputs(tokens));
-            text_->run(values, Ort::MemoryInfo::CreateCpu(OrtDeviceAllocator, OrtMemTypeDefault));
-            return Prior{floats_of(values.at("mu")), floats_of(values.at("sigma"))};
-        });
+        explained("ONNX Runtime failed on the caption", [&] { run({&*text_}, inputs, targets); });
     }
 
-    bool infer(const Job& job, float* depth) override {
-        bool finite = true;
-        if (device_ == Backend::cpu) {
-            // A CPU gains nothing from a batch, and INT8 would give its frames one range, so each would change the
-            // rest.
-            for (std::size_t frame = 0; finite && frame < job.frames.size(); ++frame) {
-                finite = run(job.only(frame), depth + frame * area_of(job.depth_size));
-            }
-        } else {
-            finite = run(job, depth);
-        }
-        if (!finite) std::fill_n(depth, job.depth_count(), NAN);
-        return finite;
-    }
-
-    bool infer_on_device(const Job&, float*, void*) override {
-        fail("predict_on_device needs the tensorrt back end, and this estimator runs ", name_of(device_));
+    void infer(const Tensors& inputs, const Targets& targets, CallersStream) override {
+        explained("ONNX Runtime failed on the frame", [&] { run({&sampler_, &decoder_}, inputs, targets); });
     }
 
 private:
-    bool run(const Job& job, float* depth) {
+    void run(std::initializer_list<Graph*> graphs, const Tensors& inputs, const Targets& targets) {
         StagingPool::Loan staging(staging_);
-        const JobInputs inputs(job, staging.packed(job));
-        std::vector<float> mean_log_depth(job.frames.size(), NAN);
-        explained("ONNX Runtime failed on the frame", [&] {
-            Values values = views_of(inputs.tensors);
-            values.emplace("depth", view_of(depth, job.depth_shape()));
-            values.emplace("mean_log_depth", view_of(mean_log_depth.data(), {job.depth_shape().front()}));
-            sampler_.run(values, device_memory_);
-            decoder_.run(values, device_memory_);
-        });
-        return all_finite(mean_log_depth);
+        Values values;
+        for (const auto& [name, tensor] : inputs) values.emplace(name, staging.view(tensor));
+        for (const auto& [name, target] : targets) values.emplace(name, view_of(target.data, target.shape));
+        for (Graph* graph : graphs) graph->run(values, device_memory_);
     }
 
     const Bundle& bundle_;
-    const Backend device_;
     const Ort::Env environment_ = quiet_environment();
     const Ort::SessionOptions options_;
     const Ort::MemoryInfo device_memory_;

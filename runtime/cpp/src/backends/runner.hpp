@@ -2,29 +2,28 @@
 #pragma once
 
 #include "bundle.hpp"
-#include "job.hpp"
+#include "tensors.hpp"
 
 namespace wordepth {
 
-struct Prior {
-    std::vector<float> mu;
-    std::vector<float> sigma;
-};
+/// A caller's `cudaStream_t`, given when the frames and the targets may be in GPU memory.
+using CallersStream = std::optional<void*>;
 
+/// Feeds each graph the tensors that it declares, out of `inputs` and the outputs so far, and fills `targets`.
 class Runner {
 public:
     virtual ~Runner() = default;
 
     /// Runs the text graph, loading it on the first call. Calls come one at a time.
-    virtual Prior encode(const std::vector<std::int32_t>& tokens) = 0;
+    virtual void encode(const Tensors& inputs, const Targets& targets) = 0;
+    /// Runs the sampler and then the decoder. Only TensorRT is ever given a stream.
+    virtual void infer(const Tensors& inputs, const Targets& targets, CallersStream stream) = 0;
 
-    /// Fills `depth`, and says whether the network's output was finite. If it was not, `depth` is all NaN: the graph
-    /// clamps depth to its range, which would pass an overflow off as a distance, so `mean_log_depth` decides.
-    virtual bool infer(const Job& job, float* depth) = 0;
-    virtual bool infer_on_device(const Job& job, float* depth, void* stream) = 0;
-
-    /// Does now what would slow the camera's first frame. `example` is any valid job.
-    virtual void prepare(const Job& /*example*/) {}
+    /// Copies between the host's memory and the GPU's, after an `infer` with a stream. The target has no padding.
+    virtual void copy_rows(void* /*target*/, const void* /*source*/, std::size_t /*source_step*/,
+                           std::size_t /*row_bytes*/, std::size_t /*rows*/) {}
+    /// The frame size to run once at the start, which would otherwise slow the camera's first frame.
+    virtual std::optional<Size> warm_up_size() const { return std::nullopt; }
     virtual std::optional<std::string> warning() const { return std::nullopt; }
 };
 
