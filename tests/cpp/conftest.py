@@ -5,10 +5,13 @@ import subprocess
 
 import pytest
 from cpp_driver import BUILD, CppEstimator
+from msgspec.structs import replace
 from runtime_cases import replaced
 
-from helpers import TINY_VIT_BUNDLE
+from helpers import ROBOT_BUNDLE, TINY_VIT_BUNDLE
 from wordepth_runtime import DepthEstimator
+from wordepth_runtime.bundle import read_manifest
+from wordepth_runtime.bundle_writer import seal
 
 
 @pytest.fixture(scope="session")
@@ -51,6 +54,14 @@ def either(request, language):
 @pytest.fixture
 def tiny_copy(tmp_path):
     return shutil.copytree(TINY_VIT_BUNDLE, tmp_path / "tiny")
+
+
+@pytest.fixture
+def robot_copy(tmp_path):
+    """Without its INT8 graphs, which each version of ONNX Runtime rounds in its own way."""
+    folder = shutil.copytree(ROBOT_BUNDLE, tmp_path / "robot")
+    seal(folder, replace(read_manifest(folder), cpu=None))
+    return folder
 
 
 @pytest.fixture

@@ -72,7 +72,7 @@ Caption caption_of(const json& caption) {
 
 /// Numbers come as text, since JSON has no NaN.
 double number_at(const json& values, std::size_t index) {
-    return std::stod(values[index].get<std::string>());
+    return std::strtod(values[index].get<std::string>().c_str(), nullptr);
 }
 
 std::optional<Intrinsics> intrinsics_of(const json& values) {

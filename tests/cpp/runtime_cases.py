@@ -72,6 +72,13 @@ def encoded(rgb, encoding):
     return np.concatenate([frame, frame[:, :7]], axis=1).copy(order="C")[:, :-7]
 
 
+def scattered_points(count):
+    """Each has a depth of its own, so keeping any other ones would show. Some are out of view, or no points at all."""
+    generator = np.random.default_rng(count)
+    points = generator.uniform((-0.5, -0.4, 1), (0.5, 0.4, 1), (count, 3)) * generator.uniform(2, 3, (count, 1))
+    return np.vstack([points, [(0, 0, 2), (0, 0, -2), (0, 0, 0), (np.nan, 0, 2), (0, 0, np.inf)]]).astype(np.float32)
+
+
 def assert_same_maps(ours, expected, rtol=1e-5):
     """Rounding may move a pixel across the edge of a gap."""
     assert ours.shape == expected.shape

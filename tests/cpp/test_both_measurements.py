@@ -1,15 +1,17 @@
 """For the same priors, C++ gives the measurement, the scan and the cloud that Python gives."""
 
-from dataclasses import astuple
+from dataclasses import asdict, astuple
+from types import SimpleNamespace
 
 import numpy as np
+import onnx
 import pytest
 from cpp_driver import CppEstimator
 from hypothesis import example, given
 from hypothesis import strategies as st
-from runtime_cases import FRAME, assert_same_maps, manifest_with
+from runtime_cases import FRAME, assert_same_maps, manifest_with, replaced, scattered_points
 
-from helpers import PHOTO_CAMERA, TINY_VIT_BUNDLE
+from helpers import PHOTO_CAMERA, ROBOT_BUNDLE, TINY_VIT_BUNDLE, difference
 from wordepth_runtime import Intrinsics, Measurement, Mount, WordepthError
 from wordepth_runtime.scans import level_axes
 
@@ -40,6 +42,82 @@ def test_a_mask(cpp, estimator, photo, size):
     ours, expected = (one.measure(photo, intrinsics=PHOTO_CAMERA, mask=mask, size=size) for one in (cpp, estimator))
     assert_same_measurement(ours, expected)
     assert np.isnan(ours.depth).mean() > 0.29
+
+
+@pytest.mark.parametrize("count", [0, 200, 600, 300_000])
+def test_points(cpp, estimator, photo, photo_depth, count):
+    priors = {"intrinsics": PHOTO_CAMERA, "points": scattered_points(count)}
+    ours = cpp.measure(photo, **priors)
+    assert_same_measurement(ours, estimator.measure(photo, **priors), 1e-3)
+    assert difference(ours.depth, photo_depth) > 0.01
+
+
+def test_a_mount_that_is_given_stored_or_left(cpp_build, robot_copy, photo):
+    manifest_with(mount=asdict(MOUNT))(robot_copy)
+    frame, mounts = photo[::4, ::4], [None, False, Mount.from_angles(0.7, pitch=25, roll=90)]
+    priors = {"intrinsics": PHOTO_CAMERA.scaled(1 / 4, 1 / 4), "ignore_doubt": True}
+    with CppEstimator(robot_copy, "cpu") as cpp, DepthEstimator(robot_copy, "cpu") as python:
+        results = [cpp.measure(frame, mount=mount, **priors) for mount in mounts]
+        for ours, mount in zip(results, mounts, strict=True):
+            assert_same_measurement(ours, python.measure(frame, mount=mount, **priors), 5e-3)
+        batch = cpp.predict_batch([frame] * 3, mount=mounts, **priors)
+        for height, up, cause in [
+            (30, (0, -1, 0), "height is from"),
+            (1, (0, 10, 0), "unit"),
+            (1, [np.nan] * 3, "finite"),
+        ]:
+            with pytest.raises(WordepthError, match=cause):
+                cpp.measure(frame, mount=SimpleNamespace(height=height, up=up))
+    np.testing.assert_array_equal(batch, [result.depth for result in results])
+    assert [result.mount for result in results] == [MOUNT, None, mounts[2]]
+    assert min(difference(batch[index], batch[1]) for index in (0, 2)) > 0.05
+    assert np.isfinite(results[0].error).any()
+
+
+def test_the_default_bundle_runs_in_int8(cpp_build, photo):
+    priors = {"mount": MOUNT, "points": scattered_points(20), "ignore_doubt": True}
+    with CppEstimator(ROBOT_BUNDLE, "cpu") as cpp, DepthEstimator(ROBOT_BUNDLE, "cpu") as python:
+        assert cpp.precision == python.precision == "int8"
+        assert difference(cpp.predict(photo, **priors), python.predict(photo, **priors)) < 0.02
+
+
+def with_doubts(scores):
+    def change(content):
+        model = onnx.load_from_string(content)
+        for node in model.graph.node:
+            for names in (node.input, node.output):
+                names[:] = ["own" if name == "doubt" else name for name in names]
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32(scores), "scores"))
+        model.graph.node.append(onnx.helper.make_node("Add", ["own", "scores"], ["doubt"]))
+        return model.SerializeToString()
+
+    return replaced("sampler.onnx", change, reseal=True)
+
+
+@pytest.mark.parametrize(
+    ("scores", "reason"),
+    [
+        ((99, 99, 99), "the lens is covered"),
+        ((-99, 99, 99), "the frame is turned"),
+        ((-99, -99, 99), "the scene is outdoors"),
+        ((-99, -99, -99), None),
+    ],
+)
+def test_the_networks_doubts(open_estimator, robot_copy, photo, scores, reason):
+    manifest_with(tolerance=0.2)(robot_copy)  # The self-test would notice the doubts.
+    with_doubts(scores)(robot_copy)
+    with open_estimator(robot_copy, "cpu") as runtime:
+        doubted, kept = (runtime.measure(photo[::9, ::9], ignore_doubt=ignore) for ignore in (False, True))
+    assert doubted.doubt == kept.doubt == reason
+    assert np.isnan([doubted.depth, doubted.error]).all() == bool(reason)
+    assert np.isfinite(kept.depth + kept.error).any()
+
+
+def test_the_self_test_covers_the_doubts(open_estimator, robot_copy):
+    manifest_with(tolerance=0.02)(robot_copy)
+    with_doubts((99, -99, 99))(robot_copy)
+    with pytest.raises(WordepthError, match="from the bundle's reference"):
+        open_estimator(robot_copy, "cpu")
 
 
 def test_a_blank_frame_has_no_reading_unless_the_doubt_is_ignored(open_estimator):

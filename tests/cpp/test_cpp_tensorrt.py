@@ -10,10 +10,10 @@ from functools import partial
 import numpy as np
 import pytest
 from cpp_driver import CppEstimator
-from runtime_cases import FRAME, add_cpu_graphs, encoded, manifest_with, replaced
+from runtime_cases import FRAME, add_cpu_graphs, encoded, manifest_with, replaced, scattered_points
 
 from helpers import KITCHEN, difference, wordepth
-from wordepth_runtime import WordepthError
+from wordepth_runtime import Mount, WordepthError
 from wordepth_runtime.backends.engine_cache import Check, EngineCache
 from wordepth_runtime.backends.engine_profile import Profile
 from wordepth_runtime.bundle import GRAPHS, Bundle, Size
@@ -108,6 +108,20 @@ def test_device_frames_wait_for_the_callers_stream(events, overflowing_bundle, c
             assert np.isnan(out).all()
         with pytest.raises(WordepthError, match="yuyv is rearranged on the host"):
             trt.predict(FRAME[:, :, :2], KITCHEN, encoding="yuyv", out=out[0, :48, :64], on_device=True)
+
+
+def test_any_number_of_points_replays_one_cuda_graph(events, engine_cache, robot_copy, photo):
+    store_engines(robot_copy, engine_cache)
+    frame, priors = photo[:480, :640], {"mount": Mount.from_angles(0.3, pitch=10), "ignore_doubt": True}
+    with on_stand_in(robot_copy, "tensorrt") as trt, CppEstimator(robot_copy, "cpu") as cpu:
+        trt.measure(frame)
+        events()
+        for points in (None, scattered_points(3), scattered_points(999)):
+            ours, expected = (runtime.measure(frame, points=points, **priors) for runtime in (trt, cpu))
+            assert difference([ours.depth, ours.error], [expected.depth, expected.error]) < 1e-3
+        assert events() == {"replay": 3}
+        priors["points"] = [scattered_points(9), None]
+        assert difference(*(runtime.predict_batch([frame] * 2, **priors) for runtime in (trt, cpu))) < 1e-3
 
 
 def test_a_blank_device_frame_has_no_reading(events, engine_cache, tiny_copy, photo):
