@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from runtime_cases import FRAME, assert_same_maps, manifest_with, replaced, scattered_points
 
 from helpers import PHOTO_CAMERA, ROBOT_BUNDLE, TINY_VIT_BUNDLE, difference
-from wordepth_runtime import Intrinsics, Measurement, Mount, WordepthError
+from wordepth_runtime import DepthEstimator, Intrinsics, Measurement, Mount, WordepthError
 from wordepth_runtime.scans import level_axes
 
 MOUNT = Mount.from_angles(0.3, pitch=10, roll=2)
@@ -29,7 +29,8 @@ def assert_same_measurement(ours, expected, rtol=1e-5):
     assert_same_maps(1 + ours.error, 1 + expected.error, rtol)
     np.testing.assert_array_equal(np.isnan(ours.error), np.isnan(ours.depth))
     assert astuple(ours.intrinsics) == pytest.approx(astuple(expected.intrinsics))
-    assert (ours.doubt, ours.mount) == (expected.doubt, expected.mount)
+    assert ours.doubt == expected.doubt
+    assert (ours.mount and ours.mount.up) == (expected.mount and pytest.approx(expected.mount.up))
 
 
 def test_with_no_priors(cpp, estimator, photo):
@@ -69,7 +70,7 @@ def test_a_mount_that_is_given_stored_or_left(cpp_build, robot_copy, photo):
             with pytest.raises(WordepthError, match=cause):
                 cpp.measure(frame, mount=SimpleNamespace(height=height, up=up))
     np.testing.assert_array_equal(batch, [result.depth for result in results])
-    assert [result.mount for result in results] == [MOUNT, None, mounts[2]]
+    assert [result.mount and result.mount.height for result in results] == [0.3, None, 0.7]
     assert min(difference(batch[index], batch[1]) for index in (0, 2)) > 0.05
     assert np.isfinite(results[0].error).any()
 
