@@ -30,7 +30,7 @@ def compare(program: Path, bundle: Path, backend: str, threads: int, runs: int) 
                 if not cpp.stdout.read(1):
                     raise SystemExit(f"{program} has stopped")
 
-            print(f"{size} frames, {estimator.manifest.precision}, {estimator.backend}, {runs} runs")
+            print(f"{size} frames, {estimator.precision}, {estimator.backend}, {runs} runs")
             calls = {"C++": predict_in_cpp, "Python": lambda: estimator.predict(frame, caption)}
             return time_in_turn(calls, runs, "Timing frames")
 

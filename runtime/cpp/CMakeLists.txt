@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(wordepth VERSION 0.1.0 LANGUAGES CXX)
+project(wordepth VERSION 0.2.0 LANGUAGES CXX)
 
 option(WORDEPTH_TENSORRT "Build the TensorRT back end" OFF)
 option(WORDEPTH_WERROR "Treat warnings as errors" OFF)

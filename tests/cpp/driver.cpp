@@ -169,7 +169,11 @@ json predict(const json& command) {
         return json::object();
     }
     largest_allocation = 0;
-    estimator->predict_batch_into(out, requests, size);
+    if (const Request& only = requests.at(0); requests.size() == 1 && only.caption) {
+        estimator->predict_into(out, only.frame, *only.caption, only.intrinsics, size);
+    } else {
+        estimator->predict_batch_into(out, requests, size);
+    }
     return {{"largest_allocation", largest_allocation.load()}};
 }
 

@@ -6,10 +6,10 @@
 
 cv::Mat1f depth_of(const wordepth::DepthEstimator& estimator, const cv::Mat& bgr, const wordepth::Latent& scene) {
     CV_Assert(bgr.type() == CV_8UC3);
-    cv::Mat1f metres(bgr.size());
     const wordepth::ImageView frame{bgr.data, bgr.cols, bgr.rows, bgr.step[0], wordepth::Encoding::bgr8};
-    estimator.predict_into({metres.ptr<float>(), metres.total()}, frame, scene);
-    return metres;
+    wordepth::Measurement result = estimator.measure(frame, {scene});
+    if (result.doubt) throw std::runtime_error("no reading: " + *result.doubt);
+    return cv::Mat1f(bgr.rows, bgr.cols, result.depth.data()).clone();
 }
 
 int main(int argc, char** argv) try {
