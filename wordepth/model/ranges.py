@@ -41,10 +41,10 @@ class Tuning(NamedTuple):
     contradiction: float = 4.8
     # The weight of neighbours that halves the variance of what they say.
     neighbours: float = 1.8
-    # The weight of points near a cell at which half of its bound is theirs, and what theirs is made of.
-    support: float = 0.8
-    bound_by_misfit: float = 1.6
-    bound_by_error: float = 0.2
+    # The squared weight of points near a cell at which half of its bound is theirs, and what theirs is made of.
+    support: float = 0.55
+    bound_by_misfit: float = 0.9
+    bound_by_error: float = 0.08
 
 
 TUNING = Tuning()
@@ -100,9 +100,9 @@ def fit_to_points(
     corrected = log_depth + _resized(local + offset[..., None], log_depth) + centred * slope[..., None]
     if error is None:
         return corrected, None
-    total = support + tuning.support
-    kept = 1 - (1 - tuning.bound_by_error) * support / total
-    return corrected, error * _resized(kept, error) + _resized(tuning.bound_by_misfit * nearby_misfit / total, error)
+    total = support * support + tuning.support
+    kept = 1 - (1 - tuning.bound_by_error) * support * support / total
+    return corrected, error * _resized(kept, error) + _resized(tuning.bound_by_misfit * nearby_misfit * support / total, error)
 
 
 def _place(ray: Tensor, rays: Tensor, side: int) -> Tensor:
@@ -116,7 +116,7 @@ def _centres(count: int, length: float, like: Tensor) -> Tensor:
 
 
 def _sample(values: Tensor, across: Tensor, down: Tensor, footprint: float) -> tuple[Tensor, Tensor]:
-    """The map's mean and variance round each point, by products, since GridSample gives no variance."""
+    """The map's mean and variance round each point."""
     height, width = values.shape[2:]
 
     def bell(place: Tensor, count: int) -> Tensor:
@@ -152,7 +152,7 @@ def _vote(residual: Tensor, usable: Tensor, tuning: Tuning) -> tuple[Tensor, Ten
 def _regress(
     residual: Tensor, trust: Tensor, nearness: Tensor, predicted: Tensor, noise: Tensor, tuning: Tuning
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Each point's share of the correction, its weight, and how far it lies from what the others say."""
+    """Each point's share of the correction, what it adds to its neighbours, and how far they contradict it."""
     covariance = tuning.local**2 * nearness + (predicted * tuning.slope**2) * predicted.mT + tuning.overall**2
     index = torch.arange(residual.shape[1], device=residual.device).float()
     diagonal = (1 - (index[:, None] - index).abs()).relu() * noise
@@ -166,7 +166,7 @@ def _regress(
         misfit = ((residual - covariance @ shares) * (1 + weight * unexplained / noise)).abs()
         root = trust * _falling(misfit / (tuning.contradiction * (noise + unexplained).sqrt()))
     # A lone point's misfit is the error that the fit has just removed.
-    return shares, weight, misfit * (1 - unexplained / tuning.local**2)
+    return shares, weight / (1 + neighbours), misfit * (1 - unexplained / tuning.local**2)
 
 
 def _solve(matrix: Tensor, right: Tensor, smallest: float, doublings: int) -> Tensor:
