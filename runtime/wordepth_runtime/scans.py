@@ -18,7 +18,7 @@ _ANGLE_INCREMENT = math.radians(1)
 # Whether a direction was seen to be clear is judged within this many metres.
 _WATCHED_RANGE = 5.0
 # The shares of the space between the two heights, and of the floor that the camera can reach, that it has to show.
-_WATCHED_SHARE, _FLOOR_SHARE = 0.8, 0.5
+_WATCHED_SHARE, _FLOOR_SHARE = 0.8, 0.7
 _TINY = 1e-9
 
 

@@ -102,7 +102,9 @@ def fit_to_points(
         return corrected, None
     total = support * support + tuning.support
     kept = 1 - (1 - tuning.bound_by_error) * support * support / total
-    return corrected, error * _resized(kept, error) + _resized(tuning.bound_by_misfit * nearby_misfit * support / total, error)
+    return corrected, error * _resized(kept, error) + _resized(
+        tuning.bound_by_misfit * nearby_misfit * support / total, error
+    )
 
 
 def _place(ray: Tensor, rays: Tensor, side: int) -> Tensor:

@@ -18,7 +18,7 @@ constexpr double beam_angle = M_PI / 180;
 // Whether a direction was seen to be clear is judged within this many metres.
 constexpr double watched_range = 5;
 // The shares of the space between the two heights, and of the floor that the camera can reach, that it has to show.
-constexpr double watched_share = 0.8, floor_share = 0.5;
+constexpr double watched_share = 0.8, floor_share = 0.7;
 constexpr double tiny = 1e-9;
 
 using Vector = std::array<double, 3>;
