@@ -1,9 +1,14 @@
+import hashlib
+import subprocess
+
 import pytest
 import torch
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
+from helpers import FIXTURES
 from wordepth.model.checkpoint import SHIPPED, identity, load_checkpoint, save_checkpoint
+from wordepth.model.stored_config import read_config
 from wordepth_runtime import WordepthError
 
 BIAS = "decoder.enter.bias"
@@ -48,3 +53,31 @@ def test_a_truncated_checkpoint_is_named(tmp_path):
     (tmp_path / "cut.safetensors").write_bytes(SHIPPED.read_bytes()[:-100])
     with pytest.raises(WordepthError, match=r"cannot read .*cut\.safetensors"):
         load_checkpoint(tmp_path / "cut.safetensors")
+
+
+def test_the_released_indoor_checkpoint_keeps_its_id(tmp_path):
+    shown = subprocess.run(
+        ["git", "show", "28d947e:wordepth/weights/indoor.safetensors"], cwd=FIXTURES, capture_output=True, check=False
+    )
+    if shown.returncode:
+        pytest.skip("needs the repository's history")
+    (tmp_path / "released.safetensors").write_bytes(shown.stdout)
+    model = load_checkpoint(tmp_path / "released.safetensors")
+    assert identity(model) == "c20bc4ddb6f7cc10faabde9efd41ff3b27041fbc948ff8861e91d941b248b8a4"
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_id_is_the_hash_of_what_is_stored(tmp_path, version):
+    model = load_checkpoint(FIXTURES / "version_1" / "vit.safetensors") if version == 1 else load_checkpoint(SHIPPED)
+    save_checkpoint(model, tmp_path / "saved.safetensors")
+    with safe_open(tmp_path / "saved.safetensors", "np") as file:
+        config = file.metadata()["config"]
+        stored = config.encode() + b"".join(file.get_tensor(name).tobytes() for name in sorted(file.keys()))
+    assert identity(model) == hashlib.sha256(stored).hexdigest()
+    assert ("robot" in config) == model.config.robot
+
+
+def test_a_format_1_vit_has_that_formats_defaults():
+    network = read_config("{}", 1).network
+    assert (network.pixel_skip, network.patches) == (False, {"low": 192, "medium": 300, "high": 588})
+    assert read_config("{}", 2).network == load_checkpoint(SHIPPED).config.network

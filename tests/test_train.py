@@ -16,7 +16,7 @@ from PIL import Image
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from helpers import PHOTO_CAMERA, TINY_SWIN, TINY_VIT, error_of, sets, wordepth
+from helpers import PHOTO_CAMERA, TINY_SWIN, TINY_VIT, error_of, sets, tiny_model, wordepth
 from wordepth.data.layouts import DataSource, find_samples
 from wordepth.model import WorDepth
 from wordepth.model.checkpoint import SHIPPED, load_checkpoint, save_checkpoint
@@ -28,6 +28,7 @@ from wordepth.training.objective import Objective
 from wordepth.training.optimiser import make_optimiser, set_rates
 from wordepth.training.presets import PRESETS, configured
 from wordepth.training.recipe import Damage
+from wordepth_runtime import Mount
 
 ON_CPU = os.environ | {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"}
 
@@ -323,3 +324,41 @@ def test_a_run_never_takes_over_another_folder_or_guesses_a_setting(rgbd, tmp_pa
         (tmp_path / "new", "epochs", "NAME=VALUE"),
     ]:
         assert cause in error_of(wordepth(*arguments(rgbd, out, setting, preset="paper-nyu")), capsys)
+
+
+def test_a_robots_frames_keep_their_mount_and_lens_through_augmentation(tmp_path):
+    """A bare floor, under a tilted camera whose principal point is off centre."""
+    mount, (rows, columns) = Mount.from_angles(0.6, pitch=50, roll=12), np.indices((240, 320))
+    descent = -np.dstack([(columns - 170) / 260, (rows - 110) / 260, np.ones(rows.shape)]) @ mount.up
+    Image.fromarray(np.round(600 / descent).astype(np.uint16)).save(tmp_path / "depth.png")
+    Image.fromarray(skimage.data.coffee()[:240, :320]).save(tmp_path / "floor.png")
+    row = {"image": "floor.png", "depth": "depth.png", "fx": 260, "fy": 260, "cx": 170, "cy": 110}
+    (tmp_path / "views.json").write_text(json.dumps([row | {"floor": {"up": mount.up, "height": 0.6}}]))
+    settings = "model.robot=true", "viewpoint_captions=0", "text_ratio=0", "augmentation.void_share=0.5"
+    batches = batches_of(tmp_path, *settings, "augmentation.padded_share=0.4")
+    told, hidden = [], 0
+    for step in range(12):
+        truth, robot = batches[step].truth, batches[step].robot
+        heights = (truth * robot.true.descent(*truth.shape[2:]))[truth > 0]
+        np.testing.assert_allclose(heights, 0.6, rtol=0.02)
+        assert not truth[robot.void != 0].any()
+        hidden += (robot.void == 1).float().mean() > 0.05
+        told += robot.told.mount[:, 3].tolist()
+    assert hidden
+    assert 5 < told.count(0) < 19
+    assert all(height == 0 or 0 < abs(height - 0.6) < 0.08 for height in told)
+
+
+def test_a_model_grows_a_robots_heads_and_learns_what_to_doubt(rgbd, tmp_path):
+    save_checkpoint(tiny_model(), tmp_path / "plain.safetensors")
+    (tmp_path / "outdoors").mkdir()
+    Image.fromarray(skimage.data.rocket()).save(tmp_path / "outdoors" / "rocket.jpg")
+    settings = "epochs=1", "batch_size=2", "sizes=[[12,1]]", "precision=no", "viewpoint_captions=4", "doubt_frames=240"
+    command = ["train", "--data", rgbd, "--views", rgbd, "--init", tmp_path / "plain.safetensors", "--preset", "robot"]
+    assert wordepth(*command, "--outdoors", tmp_path / "outdoors", "--out", tmp_path / "run", *sets(*settings)) == 0
+
+    model = load_checkpoint(tmp_path / "run" / "best.safetensors")
+    measure = TorchPredictor(model, TextTower(model.config.text).features([model.config.generic_caption])).measure
+    garage = np.asarray(Image.open(rgbd / "rgb" / "0.jpg"))
+    assert measure(garage).doubt is None
+    assert measure(skimage.data.rocket()).doubt == "the scene is outdoors"
