@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import msgspec
 import numpy as np
 import torch
 from numpy.random import Generator
@@ -26,6 +27,8 @@ _BATCH, _FRAME_SCALE = 8, 1.5
 # The share of batches that is turned by each count of quarters.
 _QUARTERS = ((0, 0.7), (1, 0.1), (2, 0.1), (3, 0.1))
 _COVERED_SHARE = 0.07
+# Some photographs come from grey cameras, which must not give their kind away.
+_GREY_SHARE = 0.25
 # A view of a wall nearer than this, or steeper than this sine, does not show which way is up.
 _NEAR, _STEEP = 1.5, 0.65
 # A false doubt stops a robot, and most frames deserve none.
@@ -62,7 +65,8 @@ def examples(
     model: WorDepth, indoors: Sequence[Sequence[Sample]], outdoors: Sequence[Sample], recipe: Recipe, random: Generator
 ) -> tuple[Tensor, Tensor]:
     """Gists, and for each doubt 1 where it is due, -1 where it is not, and 0 where either will do."""
-    device, settings = next(model.parameters()).device, recipe.augmentation
+    device = next(model.parameters()).device
+    settings = msgspec.structs.replace(recipe.augmentation, grey_share=_GREY_SHARE)
     sets = [samples for samples in (outdoors, *indoors) if samples]
     stores = [(FrameStore(samples, recipe, device, 1, 0, _BATCH), samples) for samples in sets]
     prior = model.text_vae(torch.zeros(_BATCH, model.config.text.feature_size, device=device))

@@ -101,12 +101,26 @@ _ROBOT = Recipe(
     augmentation=Augmentation(frame_scale=(1, 1.7), min_crop=0.68, generic_caption_share=0.3, wrong_caption_share=0.05),
     seed=3,
 )
+_ROBOT_POLISH = msgspec.structs.replace(
+    _ROBOT,
+    epochs=8.5,
+    text_ratio=0.04,
+    backbone_rate=1.5e-4,
+    head_rate=2.2e-4,
+    text_rate=2.5e-4,
+    final_rate_share=0.01,
+    sizes=((130, 0.22), (221, 0.4), (300, 0.32), (432, 0.06)),
+    view_share=0.57,
+    doubt_frames=4800,
+    seed=4,
+)
 
 PRESETS = {
     "indoor": _INDOOR,
     "indoor-polish": _POLISH,
     "indoor-distil": _DISTIL,
     "robot": _ROBOT,
+    "robot-polish": _ROBOT_POLISH,
     # Small steps from trained weights, for a few hundred frames of one's own.
     "finetune": Recipe(epochs=10, backbone_rate=4e-5, head_rate=1e-4, text_ratio=0.05, validate_every=100),
     "paper-nyu": _paper(PAPER_NYU, batch_size=4, brightness=(0.75, 1.25), crop_truth=True),
