@@ -24,15 +24,18 @@ lint: .venv/.dev
 	$(BIN)/mypy $(AS_ON_A_ROBOT) $(addprefix -p ,$(ROBOT_PACKAGES))
 	$(BIN)/lint-imports --no-cache
 
-TRAIN = $(BIN)/wordepth train --data "$(DATA)"
-taught_by = --init $(1)/last.safetensors --teacher $(1)/last.safetensors --photos "$(PHOTOS)"
+TRAIN = $(BIN)/wordepth train --data "$(DATA)" --views runs/rooms --views runs/moved
 
+# docs/model-card.md lists the pictures. The first step is the checkpoint of release 0.1.0.
 weights: .venv/.dev
-	$(if $(and $(DATA),$(PHOTOS)),,$(error Name both folders: make weights DATA=path/to/nyu PHOTOS=path/to/rooms))
-	$(TRAIN) --out runs/indoor
-	$(TRAIN) --out runs/polish --preset indoor-polish $(call taught_by,runs/indoor)
-	$(TRAIN) --out runs/distil --preset indoor-distil $(call taught_by,runs/polish)
-	$(BIN)/python -m wordepth.training.ship runs/distil/last.safetensors "$(DATA)"
+	$(if $(and $(DATA),$(PICTURES)),,$(error Name both folders: make weights DATA=path/to/nyu PICTURES=path/to/pictures))
+	mkdir -p runs && git show 28d947e:wordepth/weights/indoor.safetensors > runs/start.safetensors
+	$(BIN)/wordepth render --out runs/rooms --rooms 560 --textures "$(PICTURES)/textures" --pictures "$(DATA)/train"
+	$(BIN)/wordepth render --out runs/moved --move "$(DATA)" --views 6
+	$(TRAIN) --out runs/robot --preset robot --init runs/start.safetensors
+	$(TRAIN) --out runs/robot-polish --preset robot-polish --init runs/robot/last.safetensors \
+		--outdoors "$(PICTURES)/outdoors" --indoors "$(PICTURES)/indoors"
+	$(BIN)/python -m wordepth.training.ship runs/robot-polish/last.safetensors
 
 # An environment of another Python is set aside, since it may hold more than we put there.
 ifeq ($(filter $(PYTHON_VERSION).%,$(shell $(BIN)/python --version 2>/dev/null)),)

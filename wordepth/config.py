@@ -105,7 +105,8 @@ class ModelConfig(Config, frozen=True):
     # The log depth of an untrained network.
     log_depth_prior: float = 1.0
     camera: Camera = Camera(width=640, height=480, focal=518.8579)
-    # Depth is multiplied by the zoom against that camera, to this power. Geometry says 1; see training/zoom_fit.py.
+    # Depth is multiplied by the zoom against that camera, to this power. Geometry says 1, but a network that is
+    # unsure of a thing's size sees only part of a zoom.
     zoom_exponent: Positive = 1.0
     # Samples along each side of a working pixel. Two keep large frames from aliasing.
     oversampling: Literal[1, 2] = 2

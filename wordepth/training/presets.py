@@ -60,7 +60,7 @@ def _paper(model: ModelConfig, batch_size: int, brightness: tuple[float, float],
     )
 
 
-# The shipped weights' four stages. The second and third need a teacher and photographs, and the last rendered views.
+# The shipped weights' stages. The second and third need a teacher and photographs, and the robot's rendered views.
 _INDOOR = Recipe(model=ModelConfig(denoise=True))
 _POLISH = msgspec.structs.replace(
     _INDOOR,
