@@ -18,7 +18,5 @@ def test_a_gpu_gives_the_cpus_depth(backend, which, request, photo):
     with DepthEstimator(bundle, backend) as gpu, DepthEstimator(bundle, "cpu") as cpu:
         assert gpu.backend == backend
         for frame in (photo, photo[:480, :640], photo[:, :300], photo):
-            depths = (
-                estimator.predict(frame, "A garage.", ignore_doubt=True) for estimator in (gpu, cpu)
-            )
+            depths = (estimator.predict(frame, "A garage.", ignore_doubt=True) for estimator in (gpu, cpu))
             assert difference(*depths) < gpu.manifest.tolerance

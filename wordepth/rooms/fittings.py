@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from wordepth.rooms.meshes import Material, Mesh, box, joined, tube
-from wordepth.rooms.textures import Textures, any_colour, pale
+from wordepth.rooms.textures import Textures, any_colour, one_of, pale
 
 type Maker = Callable[[float, float, float, Textures, Generator], Mesh]
 _CARDBOARD = np.array([0.45, 0.29, 0.15])
@@ -42,7 +42,7 @@ def rack(width: float, height: float, depth: float, textures: Textures, random: 
     for level in np.arange(random.uniform(0.04, 0.2), height, spacing):
         parts.append(box((0, level, 0), (width, 0.015 + depth / 25, depth), frame))
         x = -width / 2
-        while x + (breadth := np.ptp((good := goods[random.integers(len(goods))]).corners[..., 0])) < width / 2:
+        while x + (breadth := float(np.ptp((good := one_of(goods, random)).corners[..., 0]))) < width / 2:
             if random.random() < fullness:
                 parts.append(good.placed((x + breadth / 2, level + 0.02, 0), random.normal(0, 0.05)))
             x += breadth + random.uniform(0, 0.1) * depth

@@ -4,11 +4,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
+type Vector = Sequence[Any] | NDArray[Any]
 NO_TEXTURE = -1
 # The columns of `Mesh.looks`, after red, green and blue.
 TEXTURE, GLOSS, ROUGHNESS, GLOW, CLEARNESS = range(3, 8)
@@ -17,7 +19,7 @@ TEXTURE, GLOSS, ROUGHNESS, GLOW, CLEARNESS = range(3, 8)
 @dataclass(frozen=True)
 class Material:
     # Linear, and multiplied by the texture.
-    colour: ArrayLike = (1, 1, 1)
+    colour: Vector = (1, 1, 1)
     texture: int = NO_TEXTURE
     # Metres after which the texture repeats. None stretches it over each face.
     tile: float | None = 1.0
@@ -39,7 +41,7 @@ class Mesh:
     uv: Floats
     looks: Floats
 
-    def placed(self, position: ArrayLike, angle: float = 0, scale: float = 1) -> Mesh:
+    def placed(self, position: Vector, angle: float = 0, scale: float = 1) -> Mesh:
         cos, sin = math.cos(angle), math.sin(angle)
         turn = np.array([[cos, 0, -sin], [0, 1, 0], [sin, 0, cos]], np.float32)
         corners = self.corners.reshape(-1, 3) @ (turn * scale) + np.asarray(position, np.float32)
@@ -71,14 +73,14 @@ def _unit_cube() -> tuple[Floats, Floats, NDArray[np.intp]]:
 _CUBE, _CUBE_NORMALS, _CUBE_AXES = _unit_cube()
 
 
-def box(base: ArrayLike, size: ArrayLike, material: Material) -> Mesh:
+def box(base: Vector, size: Vector, material: Material) -> Mesh:
     """`base` is the middle of its underside."""
     corners = ((_CUBE - (0.5, 0, 0.5)) * size + base).astype(np.float32)
     uv = np.take_along_axis(corners / material.tile if material.tile else _CUBE, _CUBE_AXES, 2)
     return Mesh(corners, _CUBE_NORMALS, uv, np.tile(material.look(), (12, 1)))
 
 
-def tube(path: ArrayLike, radius: float, material: Material, sides: int = 8) -> Mesh:
+def tube(path: Vector, radius: float, material: Material, sides: int = 8) -> Mesh:
     """A leg, a pipe or a cable through these points."""
     points = np.asarray(path, float)
     along = np.gradient(points, axis=0)

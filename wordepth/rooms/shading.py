@@ -47,7 +47,7 @@ class Studio:
         if (clear := np.flatnonzero(looks[:, CLEARNESS])).size:
             behind = self._radiance(points[clear] - normals[clear] * 0.012, rays[clear], spread * 2)[0]
             radiance[clear] += looks[clear, CLEARNESS, None] * (behind - radiance[clear])
-        radiance += self._reflections(*(values.reshape(height, width, -1) for values in (guide, rays, looks)), radiance)
+        radiance += self._reflections(guide, rays.reshape(height, width, 3), looks.reshape(height, width, -1), radiance)
         return View(viewpoint, self._developed(radiance.reshape(height, width, 3)), depth.reshape(height, width))
 
     def _radiance(self, origins: Floats, rays: Floats, spread: float) -> tuple[Floats, Floats, Hits]:

@@ -32,7 +32,9 @@ class Textures:
 
     def add(self, image: Image.Image) -> int:
         square = image.convert("RGB").resize((SIDE, SIDE), Image.Resampling.BILINEAR)
-        self._texels.append(np.concatenate([np.reshape(square.reduce(2**level), (-1, 3)) for level in range(LEVELS)]))
+        self._texels.append(
+            np.concatenate([np.asarray(square.reduce(2**level)).reshape(-1, 3) for level in range(LEVELS)])
+        )
         return len(self._texels) - 1
 
     def stack(self, numbers: NDArray[np.integer]) -> NDArray[np.uint8]:
@@ -40,22 +42,26 @@ class Textures:
 
     def paint(self, random: np.random.Generator) -> Material:
         colour = pale(random) if random.random() < 0.8 else any_colour(random)
-        return Material(colour, random.choice(self._patterns[_plaster]), random.uniform(1, 4))
+        return Material(colour, one_of(self._patterns[_plaster], random), random.uniform(1, 4))
 
     def surface(self, random: np.random.Generator) -> Material:
         tile = random.uniform(0.7, 2.4)
         if self._surfaces and random.random() < 0.5:
-            return Material(pale(random) * 1.15, self._file(self._surfaces[random.integers(len(self._surfaces))]), tile)
+            return Material(pale(random) * 1.15, self._file(one_of(self._surfaces, random)), tile)
         draw = (_mottled, _mottled, _planks, _tiles)[random.integers(4)]
         colour = _wood(random) if draw is _planks else pale(random) * random.uniform(0.25, 1)
         return Material(
-            any_colour(random) if random.random() < 0.2 else colour, random.choice(self._patterns[draw]), tile
+            any_colour(random) if random.random() < 0.2 else colour, one_of(self._patterns[draw], random), tile
         )
 
     def picture(self, random: np.random.Generator) -> Material:
         if self._pictures and random.random() < 0.85:
-            return Material(texture=self._file(self._pictures[random.integers(len(self._pictures))]), tile=None)
-        return Material(texture=random.choice(self._patterns[_blocks]), tile=None)
+            return Material(texture=self._file(one_of(self._pictures, random)), tile=None)
+        return Material(texture=one_of(self._patterns[_blocks], random), tile=None)
+
+
+def one_of[T](options: Sequence[T], random: np.random.Generator) -> T:
+    return options[int(random.integers(len(options)))]
 
 
 def pale(random: np.random.Generator) -> NDArray[np.float64]:

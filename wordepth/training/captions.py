@@ -41,7 +41,7 @@ class Captions:
         if draw < settings.generic_caption_share:
             return None
         if draw < settings.generic_caption_share + settings.wrong_caption_share:
-            return self._measured[random.integers(len(self._measured))].caption
+            return self._measured[int(random.integers(len(self._measured)))].caption
         if not self._viewpoints or random.random() >= settings.viewpoint_caption_share:
             return sample.caption
         size = "small" if farthest < _SMALL_UP_TO else "large" if farthest > _LARGE_FROM else ""

@@ -22,7 +22,9 @@ def with_black_border(image: Tensor, random: np.random.Generator) -> tuple[Tenso
     x, y = _coordinates(image)
     match random.integers(4):
         case 0:
-            void = (x.abs() > random.choice([2, random.uniform(0.55, 0.96)])) | (y.abs() > random.uniform(0.55, 1.15))
+            void = (x.abs() > float(random.choice([2, random.uniform(0.55, 0.96)]))) | (
+                y.abs() > random.uniform(0.55, 1.15)
+            )
         case 1:
             pinch, reach = random.uniform(0.05, 0.4), random.uniform(0.9, 1.05)
             void = (x.abs() > reach - pinch * (1 - y**2) * 0.7) | (y.abs() > reach - pinch * (1 - x**2))
@@ -32,7 +34,7 @@ def with_black_border(image: Tensor, random: np.random.Generator) -> tuple[Tenso
             (left, top, right, bottom), slant = random.uniform(0.7, 1.25, 4), random.normal(0, 0.1)
             x, y = x + slant * y, y - slant * x
             void = (x < -left) | (x > right) | (y < -top) | (y > bottom)
-    return torch.where(void, random.choice([0, 0, 0, 2, 16]) / 255, image), void
+    return torch.where(void, int(random.choice([0, 0, 0, 2, 16])) / 255, image), void
 
 
 def with_covered_lens(image: Tensor, random: np.random.Generator, *, wholly: bool = False) -> tuple[Tensor, Tensor]:
@@ -41,7 +43,7 @@ def with_covered_lens(image: Tensor, random: np.random.Generator, *, wholly: boo
     angle = random.uniform(0, math.tau)
     along, aside = x * math.cos(angle) + y * math.sin(angle), y * math.cos(angle) - x * math.sin(angle)
     edge = random.uniform(-1.8, -0.9) if wholly else random.uniform(-0.5, 0.6)
-    bend = random.choice([0, random.uniform(0.1, 0.3 if wholly else 2)])
+    bend = float(random.choice([0, random.uniform(0.1, 0.3 if wholly else 2)]))
     cover = torch.sigmoid((along - edge - bend * aside**2) / random.uniform(0.01, 0.09))
     level = random.uniform(0.1, 0.9)
     skin, dark = level * np.array([1, 0.6, 0.45]) ** random.uniform(0.6, 2.5), random.uniform(0, 0.08) * np.ones(3)
