@@ -83,7 +83,7 @@ def _convolution(op: Any, cells: Any, weight: Any) -> Any:
 
 def _is_wide(_: Any, weight: ir.Value, result: Any, **__: Any) -> bool:
     outputs, channels, kernel, _ = _value(weight).shape
-    same_size = {"group": 1, "strides": [1, 1], "dilations": [1, 1], "pads": [kernel // 2] * 4}
+    same_size: dict[str, Any] = {"group": 1, "strides": [1, 1], "dilations": [1, 1], "pads": [kernel // 2] * 4}
     given = result.producer().attributes
     plain = all(np.array_equal(given[name].value, value) for name, value in same_size.items() if name in given)
     large = outputs >= _MIN_OUTPUTS and channels >= _MIN_CHANNELS and channels * kernel**2 >= _MIN_PRODUCTS

@@ -27,7 +27,7 @@ def decoded_rgb(image: Image.Image, *, upright: bool) -> Image.Image:
     return image.convert("RGB")
 
 
-def eight_bit(levels: NDArray[np.integer[Any]]) -> Pixels:
+def eight_bit(levels: NDArray[Any]) -> Pixels:
     """Sensors put 10, 12 or 14 bits into 16 and do not say so. The fewest that hold the brightest pixel are taken."""
     bits = int(levels.max()).bit_length()
     return (levels.clip(0, None) >> max(0, bits + bits % 2 - 8)).astype(np.uint8)

@@ -46,6 +46,8 @@ class DepthEstimator:
         self._bundle, self._threads, self._cache_size = Bundle(bundle), threads, cache_size
         # A lens that `wordepth calibrate` stored is no assumption.
         self._warn_of_the_lens = self.manifest.camera == self.manifest.training_camera
+        self._backend: Backend | None = None
+        self._process = os.getpid()
         self._start(backend)
 
     @property
@@ -151,9 +153,8 @@ class DepthEstimator:
         never_free_in_a_child(backend)
         try:
             self._latents = LatentCache(self._bundle, backend.encode, self._cache_size)
-            self._backend: Backend | None = backend
+            self._backend, self._process = backend, os.getpid()
             self.backend: str = backend.name
-            self._process = os.getpid()
             if size := backend.usual_frame:  # So that the camera's first frame is as quick as the rest.
                 camera = self.manifest.camera.intrinsics_for(size.width, size.height)
                 for call in (self.predict, self.measure):
@@ -177,20 +178,10 @@ class DepthEstimator:
             raise WordepthError("that latent was encoded with another checkpoint; encode its caption again")
         return latent
 
-    def _run(
-        self,
-        frames: Any,
-        captions: Any,
-        *,
-        batch: bool = False,
-        with_error: bool = False,
-        stage_done: StageDone | None = None,
-        **options: Any,
-    ) -> Job:
+    def _run(self, frames: Any, captions: Any, *, stage_done: StageDone | None = None, **options: Any) -> Job:
         backend = self._running_backend()
         # On a GPU each new shape has to be set up, which costs more than padding does.
-        settings = {"batch": batch, "with_error": with_error, "few_shapes": backend.name != "cpu"}
-        job = Job(self.manifest, self._latent, frames, captions, **settings, **options)
+        job = Job(self.manifest, self._latent, frames, captions, few_shapes=backend.name != "cpu", **options)
         if job.assumes_a_lens and self._warn_of_the_lens:
             self._warn_of_the_lens = False
             _log.warning(

@@ -35,9 +35,9 @@ class Job:
         frames: Any,
         captions: Any,
         *,
-        batch: bool,
-        with_error: bool,
         few_shapes: bool,
+        batch: bool = False,
+        with_error: bool = False,
         encoding: str = "rgb8",
         intrinsics: Any = None,
         distortion: Any = None,
@@ -138,7 +138,7 @@ class Job:
 
     def _find_doubts(self) -> list[str | None]:
         frames, scores = self.inputs["frame"], self.outputs.get("doubt")
-        doubts = [None] * frames.shape[0] if scores is None else list(map(doubt_of, scores))
+        doubts = [None if scores is None else doubt_of(scores[index]) for index in range(frames.shape[0])]
         if isinstance(frames, DeviceArray) and scores is not None:  # The network's word spares a download.
             return doubts
         with on_host(frames, np.uint8) as pixels:
