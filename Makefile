@@ -1,7 +1,7 @@
 PYTHON_VERSION := $(shell cat .python-version)
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint weights cpp cpp-tests cpp-lint cpp-bench
+.PHONY: demo test test-slow lint weights ready cpp cpp-tests cpp-lint cpp-bench
 
 demo: .venv/.demo
 	$(BIN)/wordepth-export --out build/demo/bundle
@@ -36,6 +36,9 @@ weights: .venv/.dev
 	$(TRAIN) --out runs/robot-polish --preset robot-polish --init runs/robot/last.safetensors \
 		--outdoors "$(PICTURES)/outdoors" --indoors "$(PICTURES)/indoors"
 	$(BIN)/python -m wordepth.training.ship runs/robot-polish/last.safetensors
+
+ready: .venv/.demo
+	$(BIN)/python -m wordepth_export.ready
 
 # An environment of another Python is set aside, since it may hold more than we put there.
 ifeq ($(filter $(PYTHON_VERSION).%,$(shell $(BIN)/python --version 2>/dev/null)),)

@@ -4,13 +4,13 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from wordepth.commands.common import add_backend, add_skips, count, frame_size, run_command
+from wordepth.commands.common import BUNDLE_HELP, add_backend, add_skips, count, frame_size, run_command
 from wordepth_runtime.files import report_writer
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="wordepth-bench", description="Measure a bundle on this machine.")
-    parser.add_argument("bundle", type=Path)
+    parser.add_argument("bundle", type=Path, help=BUNDLE_HELP)
     parser.add_argument(
         "--vs",
         action="append",

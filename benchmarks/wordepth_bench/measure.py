@@ -71,12 +71,13 @@ class Report(msgspec.Struct):
     guided: Timing | None
     stages: dict[str, Timing]
     caption_hit: Timing
-    caption_miss: Timing
-    longest_caption_miss: Timing
-    first_caption_miss_ms: float
+    # These three, and the memory with text, need a text graph.
+    caption_miss: Timing | None
+    longest_caption_miss: Timing | None
+    first_caption_miss_ms: float | None
     startup_s: float
     peak_memory_mb: float
-    peak_memory_with_text_mb: float
+    peak_memory_with_text_mb: float | None
     peers: list[PeerResult]
     torch: list[TorchResult]
 
@@ -95,14 +96,13 @@ def measure(bundle: Path, backend: str, threads: int | None, size: Size | None, 
         startup, memory = measure_startup(bundle, estimator.backend, threads, size)
         stages = [estimator.time_stages(frame, **predict.keywords) for _ in range(side_runs)]
 
-        numbers, start = itertools.product(range(10), repeat=2), time.perf_counter()
-        estimator.encode(_NEW_CAPTION.format(*next(numbers)))
-        first_miss = time.perf_counter() - start
-        encodings = {
-            "hit": lambda: estimator.encode(caption),
-            "miss": lambda: estimator.encode(_NEW_CAPTION.format(*next(numbers))),
-            "longest": lambda: estimator.encode(_LONGEST_CAPTION.format(*next(numbers))),
-        }
+        encodings, first_miss_ms = {"hit": lambda: estimator.encode(caption)}, None
+        if manifest.text_graph:
+            numbers, start = itertools.product(range(10), repeat=2), time.perf_counter()
+            estimator.encode(_NEW_CAPTION.format(*next(numbers)))
+            first_miss_ms = 1000 * (time.perf_counter() - start)
+            encodings["miss"] = lambda: estimator.encode(_NEW_CAPTION.format(*next(numbers)))
+            encodings["longest"] = lambda: estimator.encode(_LONGEST_CAPTION.format(*next(numbers)))
         captions, memory_with_text = time_in_turn(encodings, side_runs, "Timing captions"), peak_memory_mb()
 
         peers = {str(graph): open_peer(graph, estimator.backend, threads, stack) for graph in rivals.graphs}
@@ -134,12 +134,12 @@ def measure(bundle: Path, backend: str, threads: int | None, size: Size | None, 
         guided=times.get(_GUIDED),
         stages={stage: Timing.of([run[stage] for run in stages]) for stage in stages[0]},
         caption_hit=captions["hit"],
-        caption_miss=captions["miss"],
-        longest_caption_miss=captions["longest"],
-        first_caption_miss_ms=1000 * first_miss,
+        caption_miss=captions.get("miss"),
+        longest_caption_miss=captions.get("longest"),
+        first_caption_miss_ms=first_miss_ms,
         startup_s=startup,
         peak_memory_mb=memory,
-        peak_memory_with_text_mb=memory_with_text,
+        peak_memory_with_text_mb=memory_with_text if manifest.text_graph else None,
         peers=[
             PeerResult(
                 file,

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from wordepth_bench.measure import GUIDING_POINTS, Report
+from wordepth_bench.timing import Timing
 
 
 def format_report(report: Report) -> str:
@@ -14,12 +15,7 @@ def format_report(report: Report) -> str:
             for timing in filter(None, [report.guided])
         ),
         ("caption, cache hit", report.caption_hit, ""),
-        (
-            "caption, cache miss",
-            report.caption_miss,
-            f"the first, which loads CLIP: {report.first_caption_miss_ms:.0f} ms",
-        ),
-        ("  with all 77 tokens", report.longest_caption_miss, ""),
+        *_caption_misses(report),
         *(
             (
                 Path(peer.file).name,
@@ -38,6 +34,7 @@ def format_report(report: Report) -> str:
         ),
     ]
     width, hardware = max(len(name) for name, _, _ in rows), report.hardware
+    with_text = f", or {report.peak_memory_with_text_mb:.0f} MB with CLIP loaded" if report.caption_miss else ""
     return "\n".join(
         [
             f"{report.bundle}: {report.precision.upper()}, {report.frame} frames, working at {report.grid}",
@@ -52,7 +49,16 @@ def format_report(report: Report) -> str:
             ),
             "",
             f"start to first depth: {report.startup_s:.2f} s",
-            f"peak host memory: {report.peak_memory_mb:.0f} MB, "
-            f"or {report.peak_memory_with_text_mb:.0f} MB with CLIP loaded",
+            f"peak host memory: {report.peak_memory_mb:.0f} MB{with_text}",
         ]
     )
+
+
+def _caption_misses(report: Report) -> list[tuple[str, Timing, str]]:
+    if not (report.caption_miss and report.longest_caption_miss):
+        return []
+    first = f"the first, which loads CLIP: {report.first_caption_miss_ms:.0f} ms"
+    return [
+        ("caption, cache miss", report.caption_miss, first),
+        ("  with all 77 tokens", report.longest_caption_miss, ""),
+    ]

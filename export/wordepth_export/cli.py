@@ -17,7 +17,7 @@ from wordepth_runtime.files import read_text
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
-        prog="wordepth-export", description="Split a checkpoint into three verified ONNX graphs that a robot can run."
+        prog="wordepth-export", description="Split a checkpoint into verified ONNX graphs that a robot can run."
     )
     parser.add_argument("checkpoint", nargs="?", type=Path, help="default: the indoor weights in this package")
     parser.add_argument("--out", type=Path, default=Path("bundle"), metavar="DIR", help="default: %(default)s")
@@ -35,6 +35,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--caption", action="append", default=[], metavar="TEXT", help="store its latent; repeatable")
     parser.add_argument("--captions", type=Path, metavar="FILE", help="likewise, with a caption on each line")
+    parser.add_argument(
+        "--no-text-graph",
+        action="store_false",
+        dest="text_graph",
+        help="leave CLIP out, which is most of the size; the bundle then takes its stored captions alone",
+    )
     parser.add_argument("--engines", action="store_true", help="compile TensorRT engines even without a GPU")
     add_skips(parser)
     return run_command(parser.prog, _export, parser.parse_args(argv))
@@ -48,17 +54,18 @@ def _export(options: argparse.Namespace) -> None:
     if options.engines:
         load_tensorrt()  # Fail now rather than after the export.
     say("Loading the checkpoint (its frozen parts download once)")
-    from wordepth.model.checkpoint import SHIPPED, load_checkpoint
+    from wordepth.model.checkpoint import SHIPPED, load_checkpoint, named_checkpoint
     from wordepth_export.export import export_bundle
 
     report = export_bundle(
-        load_checkpoint(options.checkpoint or SHIPPED, options.skips),
+        load_checkpoint(named_checkpoint(options.checkpoint or SHIPPED), options.skips),
         options.out,
         name=options.checkpoint.stem if options.checkpoint else "indoor",
         precision=options.precision,
         detail=options.detail,
         frame=options.frame,
         captions=[*options.caption, *filter(str.strip, lines)],
+        text_graph=options.text_graph,
         on_step=say,
     )
     print(f"Wrote {options.out}, working at {report.manifest.grid}:")

@@ -70,6 +70,7 @@ def export_bundle(
     detail: Detail = "medium",
     frame: Size | None = None,
     captions: Sequence[str] = (),
+    text_graph: bool = True,
     on_step: Callable[[str], Any] = lambda step: None,
 ) -> ExportReport:
     """With no precision, FP16 for GPUs and INT8 for CPUs. `out` changes only once the bundle has passed every check."""
@@ -79,7 +80,8 @@ def export_bundle(
     with staged_bundle(out) as folder:
         on_step("Encoding the captions")
         write_json(folder / LATENTS, _latents(model, [config.generic_caption, *captions]))
-        (folder / VOCABULARY).write_bytes("\n".join(clip_vocabulary()).encode())
+        if text_graph:
+            (folder / VOCABULARY).write_bytes("\n".join(clip_vocabulary()).encode())
 
         on_step("Running the checkpoint on a real frame")
         original = split(model, grid)
@@ -89,11 +91,12 @@ def export_bundle(
         reference: dict[str, Any] = stored(*cases)
         np.savez(folder / REFERENCE, **reference)
 
-        writer = _GraphWriter(folder, original, cases, on_step)
+        writer = _GraphWriter(folder, GRAPHS if text_graph else FRAME_GRAPHS, original, cases, on_step)
         writer.traced.mkdir()
-        for graph_name, graph in split(rewritten(model, grid), grid).items():
+        graphs = split(rewritten(model, grid), grid)
+        for graph_name in writer.graphs:
             on_step(f"Exporting {graph_name}")
-            exported = to_onnx(graph, cases[-1])
+            exported = to_onnx(graphs[graph_name], cases[-1])
             fold_constants(exported)
             if graph_name == "sampler":
                 cast_the_frame_first(exported.graph)
@@ -113,6 +116,7 @@ def export_bundle(
             training_camera=config.camera,
             camera=config.camera,
             generic_caption=config.generic_caption,
+            text_graph=text_graph,
             tolerance=DEVICE_TOLERANCE[main.precision],
             cpu=Arithmetic(cpu.precision, DEVICE_TOLERANCE[cpu.precision]) if cpu else None,
             robot=config.robot,
@@ -125,6 +129,7 @@ class _GraphWriter:
     """Converts the traced FP32 graphs to a precision, and checks them against the checkpoint."""
 
     folder: Path
+    graphs: Sequence[str]
     original: Mapping[str, Graph]
     cases: Sequence[Tensors]
     on_step: Callable[[str], Any]
@@ -148,7 +153,9 @@ class _GraphWriter:
 
     def _write(self, precision: Precision, *, second_pair: bool) -> Written:
         self.on_step(f"Writing {precision.upper()} graphs, and comparing them with the checkpoint")
-        names = dict(zip(FRAME_GRAPHS, CPU_FILES, strict=True)) if second_pair else {g: f"{g}.onnx" for g in GRAPHS}
+        names = {graph: f"{graph}.onnx" for graph in self.graphs}
+        if second_pair:
+            names = dict(zip(FRAME_GRAPHS, CPU_FILES, strict=True))
         probes, peaks = probe_inputs(self.cases), []
         for graph, name in names.items():
             model = onnx.load(self.traced / f"{graph}.onnx")

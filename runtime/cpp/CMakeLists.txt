@@ -44,6 +44,7 @@ add_library(wordepth_core OBJECT
     src/mount.cpp
     src/points.cpp
     src/self_test.cpp
+    src/stored_captions.cpp
     src/tensors.cpp
     src/tokenizer.cpp)
 target_include_directories(wordepth_core PUBLIC include src)

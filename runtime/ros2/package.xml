@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>wordepth_ros</name>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>Metric depth, point clouds and obstacle scans from one camera and a line of text</description>
   <!-- The format demands an address. This one is reserved, and reaches no one. -->
   <maintainer email="none@example.invalid">The WorDepth project</maintainer>

@@ -20,9 +20,12 @@ MANIFEST, VOCABULARY, LATENTS, REFERENCE = "manifest.json", "vocabulary.txt", "l
 FRAME_GRAPHS = ("sampler", "decoder")
 GRAPHS = ("text_vae", *FRAME_GRAPHS)
 FILES = (*(f"{graph}.onnx" for graph in GRAPHS), VOCABULARY, LATENTS, REFERENCE)
+_TEXT_FILES = ("text_vae.onnx", VOCABULARY)
 CPU_FILES = tuple(f"{graph}.cpu.onnx" for graph in FRAME_GRAPHS)
 # Before the names of the reference's second case, in which the frame comes with a mount and points.
 GUIDED = "guided_"
+# The bundle that comes with the package. `make ready` writes it.
+READY = Path(__file__).with_name("indoor")
 
 Tensors = dict[str, NDArray[Any]]
 Precision = Literal["fp32", "fp16", "int8"]
@@ -63,6 +66,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     # Multiplies every depth.
     scale: _Positive = 1.0
     generic_caption: str
+    # Without it, the bundle takes its stored captions alone.
+    text_graph: bool = True
     tolerance: _Positive
     # That of a second sampler and decoder, for the cpu back end.
     cpu: Arithmetic | None = None
@@ -95,8 +100,13 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
         )
 
     @property
+    def graphs(self) -> tuple[str, ...]:
+        return GRAPHS if self.text_graph else FRAME_GRAPHS
+
+    @property
     def file_names(self) -> tuple[str, ...]:
-        return FILES + CPU_FILES if self.cpu else FILES
+        names = tuple(name for name in FILES if self.text_graph or name not in _TEXT_FILES)
+        return names + CPU_FILES if self.cpu else names
 
     def arithmetic(self, backend: str) -> Arithmetic:
         return self.cpu if self.cpu and backend == "cpu" else Arithmetic(self.precision, self.tolerance)
@@ -111,7 +121,14 @@ class _Version(msgspec.Struct):
     format_version: int
 
 
+def named_bundle(name: Path) -> Path:
+    """`indoor` stands for the ready bundle, unless the working directory has a bundle of that name."""
+    is_ready = name == Path(READY.name) and not any((name / file).exists() for file in (MANIFEST, *FILES))
+    return READY if is_ready else name
+
+
 def read_manifest(folder: Path) -> Manifest:
+    folder = named_bundle(folder)
     path = folder / MANIFEST
     if not path.is_file():
         problem = (
@@ -148,7 +165,7 @@ class Bundle:
 
     def __init__(self, folder: str | Path) -> None:
         with explained(f"cannot open the bundle {folder}", OSError, TypeError):
-            self.folder = Path(folder).absolute()
+            self.folder = named_bundle(Path(folder)).absolute()
             self.manifest = read_manifest(Path(folder))
         for name, entry in self.manifest.files.items():
             with explained(f"the bundle {folder} cannot give {name}", OSError):

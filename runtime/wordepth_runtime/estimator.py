@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from wordepth_runtime.backends import open_backend
 from wordepth_runtime.backends.interface import Backend, StageDone
-from wordepth_runtime.bundle import Bundle, Manifest, Precision
+from wordepth_runtime.bundle import READY, Bundle, Manifest, Precision
 from wordepth_runtime.camera import Intrinsics
 from wordepth_runtime.device_arrays import CudaArray
 from wordepth_runtime.distortion import Distortion
@@ -30,14 +30,14 @@ _log = logging.getLogger("wordepth")
 
 
 class DepthEstimator:
-    """Runs a bundle. Any thread may call it.
+    """Runs a bundle, by default the ready one, which `"indoor"` also names. Any thread may call it.
 
     `backend` is "auto", "tensorrt", "cuda" or "cpu". `threads` limits the CPU threads, and `cache_size` the number
     of captions whose latents are kept. With TensorRT, the constructor builds the engines that are missing.
     """
 
     def __init__(
-        self, bundle: str | Path, backend: str = "auto", threads: int | None = None, cache_size: int = 1024
+        self, bundle: str | Path = READY, backend: str = "auto", threads: int | None = None, cache_size: int = 1024
     ) -> None:
         if threads is not None and not (isinstance(threads, int) and threads >= 1):
             raise WordepthError(f"threads is a whole number from 1 up, not {threads!r}")
@@ -63,6 +63,10 @@ class DepthEstimator:
         """The caption's latent, from the cache if it is there. The default is the generic caption."""
         self._running_backend()
         return self._latents.get(self.manifest.generic_caption if caption is None else caption)
+
+    def takes_caption(self, caption: str) -> bool:
+        """Whether it is stored, or the bundle has a text graph to encode it."""
+        return self._latents.takes(caption)
 
     def measure(
         self,

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from wordepth_runtime.bundle import Bundle, Tensors
 from wordepth_runtime.errors import WordepthError
+from wordepth_runtime.stored_captions import StoredCaptions
 from wordepth_runtime.tokenizer import Tokenizer, clean_caption
 
 
@@ -31,13 +32,21 @@ class LatentCache:
         self._exported = {
             text: self._latent(text, stored.mu, stored.sigma) for text, stored in bundle.latents().items()
         }
+        self._only = None if bundle.manifest.text_graph else StoredCaptions(self._exported)
         self._recent: OrderedDict[str, Latent] = OrderedDict()
         self._tokenizer: Tokenizer | None = None
         # Two locks, so that a frame with a cached caption never waits for another caption's encoding.
         self._recent_lock, self._encoding_lock = threading.Lock(), threading.Lock()
 
+    def takes(self, caption: str) -> bool:
+        return self._only is None or self._only.match(clean_caption(caption)) is not None
+
     def get(self, caption: str) -> Latent:
         caption = clean_caption(caption)
+        if self._only:
+            if stored := self._only.match(caption):
+                return self._exported[stored]
+            raise self._only.refusal(caption, self._bundle.manifest)
         if latent := self._cached(caption):
             return latent
         with self._encoding_lock:

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from wordepth.commands.common import count, frame_size
-from wordepth_runtime.bundle import GRAPHS, Bundle, Size
+from wordepth_runtime.bundle import Bundle, Size
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +24,7 @@ def build_and_report(bundle: Bundle, frame: Size | None = None, batch: int = 1) 
     profile = Profile.for_bundle(bundle, frame, batch)
     cache, records = build_engines(bundle, profile)
     print(f"Engines from {cache.tensorrt}, for frames up to {profile.largest} in batches of up to {profile.batch}:")
-    for graph in GRAPHS:
+    for graph in bundle.manifest.graphs:
         record, verdict = records[graph], "compiles; unchecked"
         if record.check:
             verdict = f"{record.check.difference:.3%} from the reference, of {record.check.tolerance:.1%} allowed"

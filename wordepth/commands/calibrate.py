@@ -5,7 +5,17 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from wordepth.commands.common import add_backend, add_lens, add_mount, counted, given_lens, given_mount, say
+from wordepth.commands.common import (
+    BUNDLE_HELP,
+    add_backend,
+    add_lens,
+    add_mount,
+    counted,
+    given_lens,
+    given_mount,
+    say,
+    with_usable_captions,
+)
 from wordepth_runtime import DepthEstimator, Mount, WordepthError
 
 if TYPE_CHECKING:
@@ -15,7 +25,7 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("bundle", type=Path)
+    parser.add_argument("bundle", type=Path, help=BUNDLE_HELP)
     parser.add_argument(
         "--data",
         required=True,
@@ -77,6 +87,8 @@ def _calibrate(options: argparse.Namespace, old: "Manifest") -> "Choice":
         return survey_tape(measure, data, caption, lens, options.image_geometry, assumed)
 
     with DepthEstimator(options.bundle, options.backend, options.threads) as estimator:
+        estimator.encode(caption)  # One message for a caption that is refused, and not one for each frame.
+        samples = with_usable_captions(samples, estimator)
         return choose(survey, old, mount, fitted=mount not in (given, old.mount))
 
 

@@ -5,7 +5,8 @@ import logging
 import re
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, get_args
 
@@ -15,13 +16,16 @@ from wordepth.interrupts import Terminated, sigterm_raises
 from wordepth_runtime.backends import BACKENDS
 from wordepth_runtime.bundle import Manifest, Size
 from wordepth_runtime.errors import WordepthError, install_command
+from wordepth_runtime.estimator import DepthEstimator
 from wordepth_runtime.frames import check_frame_size
 from wordepth_runtime.lens import Geometry, Lens
 from wordepth_runtime.mount import Mount
 
 if TYPE_CHECKING:
     from wordepth.data.layouts import DataSource
+    from wordepth.data.samples import Sample
 
+BUNDLE_HELP = "a bundle's folder, or `indoor` for the ready one"
 _TRAIN_MODULES = {
     "accelerate",
     "onnx",
@@ -140,6 +144,17 @@ def given_mount(options: argparse.Namespace, manifest: Manifest) -> Mount | Lite
     mount = Mount.from_angles(*values)
     manifest.check_takes_a_mount()
     return mount
+
+
+def with_usable_captions(samples: "Sequence[Sample]", estimator: DepthEstimator) -> "list[Sample]":
+    """A data set's own captions are seldom among those of a bundle that has no text graph."""
+    generic = estimator.manifest.generic_caption
+    unknown = [sample.caption for sample in samples if sample.caption and not estimator.takes_caption(sample.caption)]
+    if unknown:
+        frames = counted(len(unknown), "frame")
+        say(f"This bundle has no text graph, so {generic!r} replaces the caption of {frames}")
+    replacements: dict[str | None, str] = dict.fromkeys(unknown, generic)
+    return [replace(sample, caption=replacements.get(sample.caption, sample.caption)) for sample in samples]
 
 
 def counted(number: int, noun: str) -> str:

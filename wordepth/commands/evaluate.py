@@ -8,8 +8,18 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from wordepth.commands.common import add_backend, add_data, add_detail, add_skips, count, data_source, say
+from wordepth.commands.common import (
+    add_backend,
+    add_data,
+    add_detail,
+    add_skips,
+    count,
+    data_source,
+    say,
+    with_usable_captions,
+)
 from wordepth_runtime import DepthEstimator, WordepthError
+from wordepth_runtime.bundle import named_bundle
 from wordepth_runtime.files import report_writer
 
 if TYPE_CHECKING:
@@ -27,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="?",
         type=Path,
         metavar="CHECKPOINT_OR_BUNDLE",
-        help="default: the indoor weights in this package",
+        help="`indoor` is the ready bundle (default: the indoor weights in this package, in torch)",
     )
     add_data(parser)
     parser.add_argument("--caption", metavar="TEXT", help="use this caption for every frame")
@@ -55,8 +65,14 @@ def run(options: argparse.Namespace) -> None:
     if options.caption is not None:
         samples = [replace(sample, caption=options.caption) for sample in samples]
     with ExitStack() as stack:
-        is_bundle = options.model and options.model.is_dir()
-        measure, generic, takes_a_mount = _bundle(options, stack) if is_bundle else _checkpoint(options, samples)
+        measure: Measure
+        if options.model and named_bundle(options.model).is_dir():
+            estimator = _bundle(options, stack)
+            measure, manifest = estimator.measure, estimator.manifest
+            generic, takes_a_mount = manifest.generic_caption, manifest.robot
+            samples = with_usable_captions(samples, estimator)
+        else:
+            measure, generic, takes_a_mount = _checkpoint(options, samples)
         if not any(sample.caption for sample in samples):
             say(f"The data has no captions, so every frame gets {generic!r}")
         if any(sample.mount for sample in samples) and not (takes_a_mount or options.ignore_mount):
@@ -82,12 +98,13 @@ def _pattern(text: str) -> "Pattern":
     return "row" if text.strip().lower() == "row" else count(text)
 
 
-def _bundle(options: argparse.Namespace, stack: ExitStack) -> "tuple[Measure, str, bool]":
+def _bundle(options: argparse.Namespace, stack: ExitStack) -> DepthEstimator:
     estimator = stack.enter_context(DepthEstimator(options.model, options.backend, options.threads))
     manifest = estimator.manifest
     if options.detail not in (None, manifest.detail) or options.skips is not None:
         raise WordepthError(f"a bundle's detail ({manifest.detail}) and skips are fixed at export")
-    return estimator.measure, manifest.generic_caption, manifest.robot
+    estimator.encode(options.caption)  # One that the user chose is never replaced.
+    return estimator
 
 
 def _checkpoint(options: argparse.Namespace, samples: "Sequence[Sample]") -> "tuple[Measure, str, bool]":

@@ -35,7 +35,7 @@ def run(options: argparse.Namespace) -> None:
     from wordepth.media.marks import check_replaceable
     from wordepth.media.outputs import write_depth, write_png
     from wordepth.media.pictures import depth_picture, limits_of, sheet
-    from wordepth.model.checkpoint import SHIPPED, load_checkpoint
+    from wordepth.model.checkpoint import SHIPPED, load_checkpoint, named_checkpoint
     from wordepth.model.generate import generate
     from wordepth.model.text import TextTower
 
@@ -43,7 +43,7 @@ def run(options: argparse.Namespace) -> None:
     sheet_path = options.out / f"seed{options.seed}_sheet.png"
     for path in (*paths, sheet_path):
         check_replaceable(path)
-    model = load_checkpoint(options.checkpoint or SHIPPED, options.skips)
+    model = load_checkpoint(named_checkpoint(options.checkpoint or SHIPPED), options.skips)
     if options.skips and isinstance(model.config.network, SwinConfig):
         say("With --legacy the authors' text branch saw the image's skips, so from a caption alone expect little.")
     [feature] = TextTower(model.config.text).features([options.caption]).values()

@@ -4,24 +4,24 @@ import argparse
 import platform
 from pathlib import Path
 
+from wordepth.commands.common import BUNDLE_HELP
 from wordepth_runtime import DepthEstimator, Mount, WordepthError
 from wordepth_runtime.backends import BACKENDS, why_unavailable
 from wordepth_runtime.backends.gpu import gpu_name
-from wordepth_runtime.bundle import GRAPHS, Bundle
+from wordepth_runtime.bundle import Bundle, named_bundle
 from wordepth_runtime.camera import Camera
-
-_CAPTIONS_SHOWN = 10
+from wordepth_runtime.stored_captions import summary
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("bundle", nargs="?", type=Path, help="check its files, and try it on each back end")
+    parser.add_argument("bundle", nargs="?", type=Path, help=f"{BUNDLE_HELP}: check it, and try it on each back end")
 
 
 def run(options: argparse.Namespace) -> None:
     _show("Machine", _machine())
     bundle = Bundle(options.bundle) if options.bundle else None
     if bundle:
-        _show(f"Bundle {options.bundle}", _contents(bundle))
+        _show(f"Bundle {named_bundle(options.bundle)}", _contents(bundle))
         _show("Files, which all match their hashes", _files(bundle))
     verdicts = {name: _verdict(name, bundle) for name in BACKENDS}
     _show("Back ends", {name: f"{'yes' if works else 'no'}: {why}" for name, (works, why) in verdicts.items()})
@@ -49,13 +49,13 @@ def _machine() -> dict[str, str]:
 
 
 def _contents(bundle: Bundle) -> dict[str, str]:
-    manifest, captions = bundle.manifest, list(bundle.latents())
-    others = [f"and {len(captions) - _CAPTIONS_SHOWN} more"] * (len(captions) > _CAPTIONS_SHOWN)
+    manifest = bundle.manifest
+    caption = "a caption" if manifest.text_graph else "a stored caption"
     return {
         "format": str(manifest.format_version),
         "checkpoint": f"{manifest.checkpoint_name} ({manifest.checkpoint_id[:12]})",
         "precision": manifest.precision + (f" for GPUs, {manifest.cpu.precision} for CPUs" if manifest.cpu else ""),
-        "takes": ", ".join(["a caption", "a lens", *["points"] * manifest.takes_points, *["a mount"] * manifest.robot]),
+        "takes": ", ".join([caption, "a lens", *["points"] * manifest.takes_points, *["a mount"] * manifest.robot]),
         "gives": "depth, an error bound and doubts" if manifest.robot else "depth",
         "detail": f"{manifest.detail}: a grid of {manifest.grid}, for frames shaped like {manifest.frame}",
         "depth range": "{:g} to {:g} m".format(*manifest.depth_range),
@@ -63,7 +63,8 @@ def _contents(bundle: Bundle) -> dict[str, str]:
         "training camera": _lens(manifest.training_camera),
         "mount": _mount(manifest.mount) if manifest.mount else "none stored",
         "scale": f"{manifest.scale:.4g}",
-        "stored captions": ", ".join([*map(repr, captions[:_CAPTIONS_SHOWN]), *others]),
+        "generic caption": repr(manifest.generic_caption),
+        "stored captions": "; ".join(summary(bundle.latents())),
     }
 
 
@@ -100,4 +101,4 @@ def _has_engines(bundle: Bundle) -> bool:
     from wordepth_runtime.backends.engine_compiler import load_tensorrt, version_of
 
     cache = EngineCache(bundle, gpu_name(), version_of(load_tensorrt()))
-    return all(cache.record(graph) for graph in GRAPHS)
+    return all(cache.record(graph) for graph in bundle.manifest.graphs)

@@ -4,18 +4,32 @@ import argparse
 import math
 from pathlib import Path
 
-from wordepth.commands.common import add_backend, add_lens, add_mount, counted, given_lens, given_mount, numbers, say
+from wordepth.commands.common import (
+    BUNDLE_HELP,
+    add_backend,
+    add_lens,
+    add_mount,
+    counted,
+    given_lens,
+    given_mount,
+    numbers,
+    say,
+)
 from wordepth.interrupts import deferred_interrupts
 from wordepth.predict.formats import SUFFIXES
 
+_USUAL_OUT = Path("predictions")
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("bundle", type=Path)
+    parser.add_argument("bundle", type=Path, help=BUNDLE_HELP)
     parser.add_argument(
         "inputs", nargs="+", type=Path, metavar="INPUT", help="an image, a folder of images, a video or a ROS bag"
     )
     parser.add_argument("--caption", metavar="TEXT", help="a line about the scene (default: the bundle's generic one)")
-    parser.add_argument("--out", required=True, type=Path, metavar="DIR")
+    parser.add_argument(
+        "--out", type=Path, metavar="DIR", help=f"without it, png and color are written to {_USUAL_OUT}/"
+    )
     parser.add_argument(
         "--format",
         action="append",
@@ -46,14 +60,16 @@ def run(options: argparse.Namespace) -> None:
     from wordepth.predict.files import PredictRun
     from wordepth.predict.frames import Settings, usual_colour_limits
     from wordepth.predict.overlap import share_cores
-    from wordepth.predict.plan import plan
+    from wordepth.predict.plan import output_path, plan
     from wordepth.predict.tally import Tally
     from wordepth_runtime import DepthEstimator, WordepthError
     from wordepth_runtime.bundle import read_manifest
 
-    kinds, lens = tuple(dict.fromkeys(options.format or ["png"])), given_lens(options)
+    # Whoever names no folder is trying it out, and millimetres in 16 bits look black.
+    out, usual_kinds = (options.out, ["png"]) if options.out else (_USUAL_OUT, ["png", "color"])
+    kinds, lens = tuple(dict.fromkeys(options.format or usual_kinds)), given_lens(options)
     mask = read_mask(options.mask) if options.mask else None
-    images, recordings, passed_over = plan(options.inputs, options.out, kinds)
+    images, recordings, passed_over = plan(options.inputs, out, kinds)
     manifest = read_manifest(options.bundle)
     mount = given_mount(options, manifest)
     if (options.points_topic or options.floor_frame) and (images or not all(map(is_bag, recordings))):
@@ -77,7 +93,9 @@ def run(options: argparse.Namespace) -> None:
                 job.write_recording(path, stem, topics, options.floor_frame)
             if tally.written:
                 frames = counted(tally.written, "frame")
-                print(f"Wrote depth for {frames} to {options.out}, on the {estimator.backend} back end")
+                print(f"Wrote depth for {frames} to {out}, on the {estimator.backend} back end")
+                if "color" in kinds and len(images) == 1 and not recordings:
+                    print(f"The picture is {output_path(next(iter(images.values())), 'color')}")
             tally.say_remarks()
             if (failure := tally.failure()) and stopping():
                 say(str(failure))

@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     from wordepth.data.layouts import find_samples
-    from wordepth.model.checkpoint import SHIPPED, load_checkpoint
+    from wordepth.model.checkpoint import SHIPPED, load_checkpoint, named_checkpoint
     from wordepth.model.predictor import TorchPredictor
     from wordepth.model.text import TextTower
     from wordepth.scoring.evaluate import evaluate
@@ -30,7 +30,7 @@ def run(options: argparse.Namespace) -> None:
     write_report = report_writer(options.json, "bad light", "change of scale")
     # A mount would settle the scale that captions and cameras are measured by.
     samples = [replace(sample, mount=None) for sample in find_samples(data_source(options), "test")]
-    model = load_checkpoint(options.checkpoint or SHIPPED, options.skips)
+    model = load_checkpoint(named_checkpoint(options.checkpoint or SHIPPED), options.skips)
     baseline = load_checkpoint(options.baseline) if options.baseline else None
     config, generic = model.config, model.config.generic_caption
     variants = language.caption_variants(samples, generic)

@@ -13,6 +13,8 @@ set_target_properties(wordepth PROPERTIES INSTALL_RPATH "${library_folders}")
 
 install(TARGETS wordepth EXPORT wordepth LIBRARY DESTINATION lib)
 install(DIRECTORY include/ DESTINATION include)
+# The ready bundle, unless this folder has been taken out of the checkout.
+install(DIRECTORY ../wordepth_runtime/indoor DESTINATION share/wordepth OPTIONAL)
 
 # A conda build of ONNX Runtime needs the libstdc++ beside it, which may be newer than the compiler's. A program has to
 # link that one first, or it would load the system's.

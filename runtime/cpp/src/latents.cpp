@@ -42,6 +42,7 @@ LatentCache::LatentCache(const Bundle& bundle, std::size_t capacity, std::size_t
         const Json entry = stored[caption];
         exported_[caption] = make_latent(caption, entry["mu"].floats(), entry["sigma"].floats());
     }
+    if (!bundle.manifest().text_graph) only_.emplace(stored.keys());
 }
 
 Latent LatentCache::get(const Caption& caption, Runner& runner) {
@@ -58,6 +59,7 @@ Latent LatentCache::get(const Caption& caption, Runner& runner) {
 
 Latent LatentCache::encode(std::string_view text, Runner& runner) {
     const std::string caption = clean_caption(text);
+    if (only_) return exported_.at(only_->match(caption, bundle_.manifest()));
     if (const auto latent = cached(caption)) return *latent;
 
     const std::lock_guard encoding(encoding_lock_);

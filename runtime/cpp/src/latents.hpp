@@ -6,6 +6,7 @@
 
 #include "backends/runner.hpp"
 #include "bundle.hpp"
+#include "stored_captions.hpp"
 #include "tokenizer.hpp"
 
 namespace wordepth {
@@ -29,6 +30,8 @@ private:
     const std::size_t capacity_;
     const std::size_t latent_size_;
     std::unordered_map<std::string, Latent> exported_;
+    // For a bundle with no text graph.
+    std::optional<StoredCaptions> only_;
 
     // Two locks, so that a frame with a cached caption never waits for another caption's encoding.
     std::mutex recent_lock_;

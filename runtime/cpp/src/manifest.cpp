@@ -38,8 +38,8 @@ Camera camera_of(const Json& camera) {
 
 std::map<std::string, FileEntry> files_of(const Json& root, const Manifest& manifest) {
     // The names are fixed, so a manifest can never point outside its folder.
-    std::set<std::string> names{"text_vae.onnx", "sampler.onnx", "decoder.onnx",
-                                vocabulary_name, latents_name,   reference_name};
+    std::set<std::string> names{"sampler.onnx", "decoder.onnx", latents_name, reference_name};
+    if (manifest.text_graph) names.insert({"text_vae.onnx", vocabulary_name});
     if (manifest.cpu) names.insert({"sampler.cpu.onnx", "decoder.cpu.onnx"});
     const Json listed = root["files"];
     for (const auto& name : listed.keys()) {
@@ -83,6 +83,7 @@ ManifestFile parse_manifest(std::string_view text, const std::filesystem::path& 
     manifest.camera = camera_of(root["camera"]);
     if (root.has("scale")) manifest.scale = root["scale"].positive();
     manifest.generic_caption = root["generic_caption"].text();
+    if (root.has("text_graph")) manifest.text_graph = root["text_graph"].flag();
     manifest.tolerance = root["tolerance"].positive();
     if (const auto cpu = root.optional("cpu")) {
         manifest.cpu = {precision_of((*cpu)["precision"]), (*cpu)["tolerance"].positive()};

@@ -1,5 +1,5 @@
 <launch>
-  <arg name="bundle" description="The bundle's folder"/>
+  <arg name="bundle" default="indoor" description="The bundle's folder; by default the ready one"/>
   <arg name="image" default="image" description="The image topic, without /compressed"/>
   <arg name="camera_info" default="" description="Its CameraInfo topic; by default the one beside it"/>
   <arg name="compressed" default="false" description="Subscribe to the image's /compressed topic"/>

@@ -73,7 +73,8 @@ class DepthNode(Node):
         self.create_timer(_REPORT_SECONDS, self._report)
         if settings.follow_captions:
             # Older ONNX Runtimes hold the GIL while they load the text graph, so an unknown caption loads it now.
-            self._estimator.encode(uuid.uuid4().hex[:12])
+            if manifest.text_graph:
+                self._estimator.encode(uuid.uuid4().hex[:12])
             self.create_subscription(String, "caption", self._captions.offer, RELIABLE)
         self._subscribe_to_camera()
         if not (manifest.robot or settings.hand_held):

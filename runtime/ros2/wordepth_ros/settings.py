@@ -8,13 +8,13 @@ from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.exceptions import ParameterException
 from rclpy.node import Node
 
-from wordepth_runtime.errors import WordepthError, explained
+from wordepth_runtime.errors import explained
 from wordepth_runtime.lens import Geometry
 from wordepth_runtime.mount import Mount
 
 
 class Settings(msgspec.Struct, frozen=True):
-    bundle: str = ""
+    bundle: Annotated[str, msgspec.Meta(min_length=1)] = "indoor"
     backend: str = "auto"
     threads: Annotated[int, msgspec.Meta(ge=0)] = 0
     caption: str = ""
@@ -62,7 +62,4 @@ def declare_settings(node: Node) -> Settings:
             name: node.declare_parameter(name, default, descriptor()).value
             for name, default in msgspec.structs.asdict(Settings()).items()
         }
-        settings = msgspec.convert(values, Settings)
-    if not settings.bundle:
-        raise WordepthError("set the parameter `bundle` to a folder that `wordepth-export` wrote")
-    return settings
+        return msgspec.convert(values, Settings)

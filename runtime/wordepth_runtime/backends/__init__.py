@@ -15,7 +15,7 @@ _log = logging.getLogger("wordepth")
 
 def why_unavailable(name: str, bundle: Bundle | None = None) -> str | None:
     if name != "cpu" and bundle and bundle.manifest.precision == "int8":
-        return "an INT8 bundle runs on the CPU only (for a GPU, export without --int8)"
+        return "an INT8 bundle runs on the CPU only (for a GPU, run wordepth-export without --int8)"
     try:
         if name != "cpu" and not gpu_name():
             return "this machine has no NVIDIA GPU with a working driver"

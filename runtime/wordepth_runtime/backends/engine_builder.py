@@ -26,21 +26,21 @@ def build_engines(bundle: Bundle, profile: Profile | None = None) -> tuple[Engin
     """
     if bundle.manifest.precision == "int8":
         raise WordepthError(
-            "an INT8 bundle runs on the CPU only, so it has no engines; for a GPU, export without --int8"
+            "an INT8 bundle runs on the CPU only, so it has no engines; for a GPU, run wordepth-export without --int8"
         )
     trt = load_tensorrt()
     cache = EngineCache(bundle, gpu_name(), version_of(trt))
     _, records = _usable(cache, profile)
-    if len(records) < len(_BUILD_ORDER):  # A complete cache may be read-only, so lock only to build.
+    if len(records) < len(bundle.manifest.graphs):  # A complete cache may be read-only, so lock only to build.
         with cache.locked():
             profile, records = _usable(cache, profile)
-            for graph in _BUILD_ORDER:
+            for graph in sorted(bundle.manifest.graphs, key=_BUILD_ORDER.index):
                 records[graph] = records.get(graph) or _build(trt, cache, graph, profile)
     return cache, records
 
 
 def _usable(cache: EngineCache, profile: Profile | None) -> tuple[Profile, dict[str, EngineRecord]]:
-    found = {graph: record for graph in _BUILD_ORDER if (record := cache.record(graph))}
+    found = {graph: record for graph in cache.bundle.manifest.graphs if (record := cache.record(graph))}
     last_built = found.get("sampler") or found.get("decoder")
     profile = profile or (last_built.profile if last_built else Profile.for_bundle(cache.bundle))
     return profile, {

@@ -112,6 +112,8 @@ struct Manifest {
     Camera camera;
     double scale = 1;
     std::string generic_caption;
+    /// Without it, the bundle takes its stored captions alone.
+    bool text_graph = true;
     double tolerance = 0;
     std::optional<CpuGraphs> cpu;
     /// Whether the graphs take a mount, and give an error bound and doubts.

@@ -11,7 +11,7 @@ constexpr Backend best_first[] = {Backend::tensorrt, Backend::cuda, Backend::cpu
 std::unique_ptr<Runner> open_runner(const Bundle& bundle, Backend backend, int threads) {
     if (backend == Backend::cpu) return open_onnx_runtime(bundle, backend, threads);
     if (bundle.manifest().precision == "int8") {
-        throw Unavailable("an INT8 bundle runs on the CPU only; for a GPU, export without --int8");
+        throw Unavailable("an INT8 bundle runs on the CPU only; for a GPU, run wordepth-export without --int8");
     }
     const auto gpu = gpu_name();
     if (!gpu) throw Unavailable("this machine has no NVIDIA GPU with a working driver");

@@ -20,7 +20,7 @@ public:
         : cache_(bundle, gpu, tensorrt_version()),
           sampler_(cache_.record("sampler")),
           decoder_(cache_.record("decoder")),
-          text_vae_(cache_.record("text_vae")) {
+          text_vae_(bundle.manifest().text_graph ? std::optional(cache_.record("text_vae")) : std::nullopt) {
         const auto current = cuda::use_gpu();
         std::vector<std::unique_ptr<Engine>> engines;
         engines.push_back(load_engine("sampler", cache_.plan(sampler_)));
@@ -32,7 +32,7 @@ public:
         const auto current = cuda::use_gpu();
         if (!text_) {
             std::vector<std::unique_ptr<Engine>> engines;
-            engines.push_back(load_engine("text_vae", cache_.plan(text_vae_)));
+            engines.push_back(load_engine("text_vae", cache_.plan(text_vae_.value())));
             text_.emplace(std::move(engines), 0);
         }
         text_->run(inputs, targets, std::nullopt);
@@ -77,7 +77,7 @@ private:
     const EngineCache cache_;
     const EngineRecord sampler_;
     const EngineRecord decoder_;
-    const EngineRecord text_vae_;
+    const std::optional<EngineRecord> text_vae_;
     mutable std::mutex frames_lock_;
     std::optional<EngineChain> frames_;
     std::optional<EngineChain> text_;
