@@ -1,6 +1,6 @@
 """The cases that a bundle is judged on, each with its inputs and all that the checkpoint computes from them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,9 +28,10 @@ def other_cases(graphs: Mapping[str, Graph], plain: Tensors) -> list[Tensors]:
     return [_case(graphs, plain | view) for view in other_views()]
 
 
-def stored(plain: Tensors, guided: Tensors) -> Tensors:
+def stored(plain: Tensors, guided: Tensors, leave_out: Collection[str] = ()) -> Tensors:
     """Both cases as reference.npz holds them. The inputs that they share stand once."""
-    return plain | {GUIDED + name: tensor for name, tensor in guided.items() if tensor is not plain[name]}
+    both = plain | {GUIDED + name: tensor for name, tensor in guided.items() if tensor is not plain[name]}
+    return {name: tensor for name, tensor in both.items() if name.removeprefix(GUIDED) not in leave_out}
 
 
 def _case(graphs: Mapping[str, Graph], inputs: Tensors) -> Tensors:

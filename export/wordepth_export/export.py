@@ -85,10 +85,13 @@ def export_bundle(
 
         on_step("Running the checkpoint on a real frame")
         original = split(model, grid)
-        plain = run_in_torch(original, reference_inputs(config))
+        # A whole reference would be a quarter of an INT8 bundle, and only TensorRT checks the graphs one by one.
+        small = precision == "int8"
+        between_graphs = set(original["sampler"].outputs) - {"doubt"}
+        plain = run_in_torch(original, reference_inputs(config, halved=small))
         _check_usable(plain)
         cases = plain, guided_case(original, plain)
-        reference: dict[str, Any] = stored(*cases)
+        reference: dict[str, Any] = stored(*cases, leave_out=between_graphs if small else ())
         np.savez(folder / REFERENCE, **reference)
 
         writer = _GraphWriter(folder, GRAPHS if text_graph else FRAME_GRAPHS, original, cases, on_step)

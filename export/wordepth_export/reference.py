@@ -2,6 +2,7 @@
 
 import numpy as np
 import skimage.data
+from PIL import Image
 
 from wordepth.config import ModelConfig
 from wordepth.model.predictor import frame_inputs
@@ -12,8 +13,10 @@ from wordepth_runtime.tokenizer import Tokenizer
 CAPTION = "A red motorcycle parked in a garage, in front of shelves with boxes."
 
 
-def reference_inputs(config: ModelConfig) -> Tensors:
+def reference_inputs(config: ModelConfig, *, halved: bool = False) -> Tensors:
     frame = skimage.data.stereo_motorcycle()[0]  # It comes inside scikit-image, so it needs no download.
+    if halved:
+        frame = np.array(Image.fromarray(frame).reduce(2))
     return {
         "tokens": np.array([Tokenizer(clip_vocabulary())(CAPTION)], np.int32),
         # The training camera, so that the depth stays clear of the range's limits, where there is no reading.
