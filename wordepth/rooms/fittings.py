@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 from numpy.random import Generator
 
-from wordepth.rooms.meshes import Material, Mesh, box, joined, tube
+from wordepth.rooms.meshes import Material, Mesh, box, joined, triangles_of, tube
 from wordepth.rooms.textures import Textures, any_colour, one_of, pale
 
 type Maker = Callable[[float, float, float, Textures, Generator], Mesh]
@@ -79,6 +79,42 @@ def cable(random: Generator) -> Mesh:
     heights = radius + random.uniform(0, 0.6) * np.clip(1 - steps / 4, 0, 1) ** 2
     path = np.column_stack([np.cumsum(np.sin(heading)) * 0.06, heights, np.cumsum(np.cos(heading)) * 0.06])
     return tube(path, radius, plain(random), 4)
+
+
+def curtain(width: float, height: float, cloth: Material, random: Generator) -> Mesh:
+    across = np.linspace(-width / 2, width / 2, 4 + round(width * 50))
+    phase = np.cumsum(random.uniform(0.5, 1.5, len(across)))
+    rows = [np.column_stack([across, np.full_like(across, y), 0.03 * np.sin(phase)]) for y in (0.05, height)]
+    facing = np.column_stack([-np.cos(phase), 0 * phase, 1 + 0 * phase])
+    normals = triangles_of(np.stack([facing / np.linalg.norm(facing, axis=1, keepdims=True)] * 2))
+    corners = triangles_of(np.stack(rows))
+    return Mesh(corners, normals, corners[..., :2].copy(), np.tile(cloth.look(), (len(corners), 1)))
+
+
+def wall_with_doorway(width: float, height: float, paint: Material, random: Generator) -> Mesh:
+    gap, lintel, frame = min(random.uniform(0.8, 1.7), width - 0.2), random.uniform(2, 2.15), plain(random)
+    left = random.uniform(0.05, width - gap - 0.05) - width / 2
+    spans = [(-width / 2, left, 0), (left, left + gap, lintel), (left + gap, width / 2, 0)]
+    return joined(
+        [
+            *(box(((a + b) / 2, foot, 0), (b - a, height - foot, 0.12), paint) for a, b, foot in spans),
+            *(box((x, 0, 0), (0.07, lintel, 0.15), frame) for x in (left, left + gap)),
+            box((left + gap / 2, lintel - 0.01, 0), (gap + 0.07, 0.07, 0.15), frame),
+        ]
+    )
+
+
+def ceiling_works(length: float, height: float, width: float, random: Generator) -> Mesh:
+    """Beams across a room, and ducts along it."""
+    paint, drop = plain(random), random.uniform(0.05, 0.3)
+    spots = np.arange(-length / 2, length / 2, random.uniform(1, 4))
+    ducts = random.uniform((-width / 2, 0.02), (width / 2, 0.18), (random.integers(4), 2))
+    return joined(
+        [
+            *(box((x, height - drop, 0), (0.15, drop, width), paint) for x in spots),
+            *(tube([(x * length, height - 0.2, z) for x in (-0.5, 0.5)], r, plain(random)) for z, r in ducts),
+        ]
+    )
 
 
 def glass_wall(width: float, height: float, random: Generator) -> Mesh:

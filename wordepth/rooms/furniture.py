@@ -50,15 +50,18 @@ class Furniture:
         pieces = self._matching(pattern, longest, shortest)
         return pieces[random.integers(len(pieces))] if pieces else None
 
-    def mesh(self, piece: Piece, random: np.random.Generator) -> Mesh:
+    def mesh(self, piece: Piece, stretch: np.ndarray, random: np.random.Generator) -> Mesh:
         """Often in other colours and materials, so that a model cannot be known by them."""
         mesh, parts = self._mesh(piece)
         looks = mesh.looks[np.unique(parts, return_index=True)[1]]
         for look in looks:
-            if piece.category != "characters" and not look[CLEARNESS] and random.random() < 0.4:
+            draw = 1 if piece.category == "characters" or look[CLEARNESS] else random.random()
+            if draw < 0.17:
+                look[:] = (self._textures.picture if draw < 0.03 else self._textures.surface)(random).look()
+            elif draw < 0.5:
                 look[:3] = any_colour(random) if look[TEXTURE] == NO_TEXTURE else any_colour(random) ** 0.3
             look[GLOSS] = random.uniform(0, 0.12) * (random.random() < 0.4)
-        return replace(mesh, looks=looks[parts])
+        return replace(mesh, corners=mesh.corners * stretch.astype(np.float32), looks=looks[parts])
 
     def _search(self, pattern: str, longest: float, shortest: float) -> list[Piece]:
         fitting = (piece for piece in self._pieces if shortest <= max(piece.size) <= longest)
@@ -98,7 +101,12 @@ class Furniture:
         low, extent = corners.min((0, 1)), np.ptp(corners, (0, 1)).clip(1e-6)
         corners = (((corners - low) / extent - (0.5, 0, 0.5)) * piece.size).astype(np.float32)
         numbers = np.repeat(np.arange(len(parts)), [len(part.corners) for part in parts])
-        return replace(mesh, corners=corners, normals=mesh.normals @ turn), numbers
+        normals = mesh.normals @ turn
+        # A plain part may be given a texture, which is then laid on from the side that each triangle faces.
+        sides = np.array([(2, 1), (0, 2), (0, 1)])[np.abs(normals.sum(1)).argmax(1)]
+        plain = mesh.looks[:, TEXTURE, None, None] == NO_TEXTURE
+        uv = np.where(plain, np.take_along_axis(corners, sides[:, None], 2), mesh.uv)
+        return Mesh(corners, normals, uv, mesh.looks), numbers
 
     def _part(self, part: Any) -> Mesh:
         source, uv = getattr(part.visual, "material", None), getattr(part.visual, "uv", None)

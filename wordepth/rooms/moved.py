@@ -57,7 +57,7 @@ class MeasuredScene:
         # A lower camera has to move forward, to where the old one saw the floor.
         forward = abs(old.position[1] - height) * random.uniform(0.7, 2) + random.uniform(0, 0.5)
         position = np.array([random.normal(0, 0.25), height, forward], np.float32)
-        pitch = random.uniform(-2, 25) if lowered else old.pitch + random.normal(0, 4)
+        pitch = random.uniform(-2, 32) if lowered else old.pitch + random.normal(0, 4)
         return Viewpoint(position, random.normal(0, 7), pitch, random.normal(0, 5), random.uniform(46, 85))
 
     def _view(self, viewpoint: Viewpoint, width: int, height: int) -> View:

@@ -77,6 +77,11 @@ class Room:
             self._dress(wall)
         for _ in range(random.poisson(0.5 + self._area / 60)):
             self._divide(paint, skirting, skirting_height)
+        if self.length > 5 and self.width < 7 and random.random() < 0.35:
+            across = Wall(random.uniform(-0.35, 0.35) * self.length, 0, self.width, math.pi / 2)
+            self._on(across, fittings.wall_with_doorway(self.width, self.height, paint, random))
+        if self.height > 2.7 and random.random() < self.place.fittings + 0.15:
+            self._add(fittings.ceiling_works(self.length, self.height, self.width, random))
         for _ in range(random.poisson(0.7)):  # Rugs, mats, and tape on the floor.
             size = random.uniform(0.6, 3), 0.006, random.choice([0.06, *random.uniform(0.5, 2.5, 4)])
             cover = textures.picture(random) if random.random() < 0.25 else textures.surface(random)
@@ -118,6 +123,13 @@ class Room:
         ]
         bars += [box((0, y, 0), (width + 0.06, 0.05, 0.1), frame) for y in (sill - 0.05, sill + height)]
         along = random.uniform(-0.4, 0.4) * wall.length
+        if random.random() < 0.4:
+            cloth, drop = self._textures.surface(random), sill + height + 0.1
+            drawn = random.uniform(0.15, 0.5) * width
+            bars += [
+                fittings.curtain(drawn, drop, cloth, random).placed((side * (width - drawn + 0.2) / 2, 0, 0.12))
+                for side in (-1, 1)
+            ]
         window = joined([box((0, sill, 0), (width, height, 0.03), view), *bars])
         self._add(window.placed(wall.spot(along, 0), wall.angle))
         if len(self._lights) < _MAX_LIGHTS // 2:
@@ -162,7 +174,7 @@ class Room:
 
     def _furnish(self) -> None:
         random, place = self._random, self.place
-        clutter = random.uniform(0.3, 1.5)
+        clutter = random.uniform(0.3, 2)
         if place.rows and random.random() < 0.85:
             self._fill_rows(place.rows == "racks")
         for _ in range(random.poisson(place.tables * self._area * 1.5)):
@@ -238,8 +250,10 @@ class Room:
         piece = self._furniture.pick(pattern, self._random, longest, shortest)
         if piece is None or self._triangles > _MAX_TRIANGLES:
             return None
-        top = piece.top if _has_a_top(piece) else 0
-        return Item(self._furniture.mesh(piece, self._random), piece.size, top, piece.elevation)
+        # Few models stand for many things, so their exact sizes must not be worth learning.
+        stretch = np.exp(self._random.normal(0, (0.09, 0.05, 0.09)))
+        (width, height, depth), top = piece.size * stretch, piece.top * stretch[1] * _has_a_top(piece)
+        return Item(self._furniture.mesh(piece, stretch, self._random), (width, height, depth), top, piece.elevation)
 
     def _by(self, wall: Wall, item: Item | None, out: float | None = None) -> None:
         if item:

@@ -22,11 +22,13 @@ def random_viewpoint(room: Room, caster: Caster, random: Generator) -> Viewpoint
     for _ in range(_TRIES):
         x, z = random.uniform(-0.5, 0.5, 2) * (room.length - 0.35, room.width - 0.35)
         inwards = math.degrees(math.atan2(-x, -z)) + random.normal(0, 30)
-        steep = random.random() < 0.08
+        # Many robots look at the floor ahead.
+        tilted, draw = random.uniform(8, 35), random.random()
+        pitch = tilted if draw < 0.25 else random.normal(2 + 8 * height, 7 + 4 * height)
         viewpoint = Viewpoint(
             np.array([x, height, z], np.float32),
             inwards if random.random() < 0.5 and not close else random.uniform(0, 360),
-            random.uniform(30, 75) if steep and height > 0.4 else random.normal(2 + 10 * height, 7 + 4 * height),
+            random.uniform(30, 75) if draw < 0.07 and height > 0.4 else pitch,
             random.normal(0, 2) if random.random() < 0.65 else random.uniform(-24, 24),
             random.uniform(45, 75) if random.random() < 0.45 else random.uniform(70, 120),
         )

@@ -23,7 +23,7 @@ from wordepth_runtime.frames import COLOUR_MATRICES
 from wordepth_runtime.mount import Mount
 
 _COVERED, _TURNED, _OUTDOORS = range(3)
-_BATCH, _FRAME_SCALE = 8, 1.5
+_BATCH, _FRAME_SCALE = 16, 1.5
 # The share of batches that is turned by each count of quarters.
 _QUARTERS = ((0, 0.7), (1, 0.1), (2, 0.1), (3, 0.1))
 _COVERED_SHARE = 0.07

@@ -14,11 +14,11 @@ from wordepth.data.samples import Sample
 from wordepth.scoring.metrics import scored_pixels
 from wordepth.training.recipe import Recipe
 
-_BYTES_A_PIXEL = 7
+_BYTES_A_PIXEL = 5
 
 
 class StoredFrame(NamedTuple):
-    # uint8 [1, 3, H, W], and metres [1, 1, H, W] with 0 for no reading.
+    # uint8 [1, 3, H, W], and float16 metres [1, 1, H, W] with 0 for no reading.
     image: Tensor
     depth: Tensor
     # In these pixels.
@@ -60,7 +60,7 @@ class FrameStore:
         size = max(1, round(image.width * shrink)), max(1, round(image.height * shrink))
         # In NumPy: torch would start more OpenMP threads than cores, and all would then sleep between kernels.
         planes = np.asarray(image.resize(size, Image.Resampling.BICUBIC)).transpose(2, 0, 1).copy()
-        truth = torch.from_numpy(np.array(depth.resize(size, Image.Resampling.NEAREST))).to(self._device)
+        truth = torch.from_numpy(np.array(depth.resize(size, Image.Resampling.NEAREST), np.float16)).to(self._device)
         lens = (recipe.use_focal and sample.intrinsics) or camera.intrinsics_for(*whole)
         centre = lens.cx + 0.5 - (box[0] + box[2]) / 2, lens.cy + 0.5 - (box[1] + box[3]) / 2
         return StoredFrame(

@@ -58,7 +58,7 @@ class Views:
         return images.div_(255)
 
     def depths(self, height: int, width: int) -> Tensor:
-        return self._sampled((frame.depth for frame in self._frames), height, width, "nearest")
+        return self._sampled((frame.depth.float() for frame in self._frames), height, width, "nearest")
 
     def outside(self, height: int, width: int) -> Tensor:
         """The black corners of a rotated view."""
