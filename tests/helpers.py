@@ -1,10 +1,12 @@
 import json
+import shutil
 from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 import skimage.data
 import torch
+from msgspec.structs import replace
 from PIL import Image
 
 from wordepth import cli
@@ -12,6 +14,8 @@ from wordepth.model import WorDepth
 from wordepth.training.presets import PRESETS, configured
 from wordepth_export import cli as export_cli
 from wordepth_runtime import Intrinsics
+from wordepth_runtime.bundle import read_manifest
+from wordepth_runtime.bundle_writer import seal
 from wordepth_runtime.comparison import depth_difference
 
 FIXTURES = Path(__file__).with_name("fixtures")
@@ -19,6 +23,7 @@ TINY_BUNDLE = FIXTURES / "version_1" / "bundle"
 TINY_VIT_BUNDLE = FIXTURES / "version_1" / "vit_bundle"
 ROBOT_BUNDLE = FIXTURES / "version_2" / "vit_bundle"
 KITCHEN = "A kitchen with a sink and a stove."
+KNEE_HIGH = "A workshop, seen from knee height."
 PHOTO_CAMERA = Intrinsics(994.978, 994.978, 311.193, 254.877)
 
 # Three real DINOv2 blocks on a small grid: a step takes a few hundredths of a second.
@@ -69,6 +74,15 @@ def run_export(*arguments):
 def export(out, *arguments):
     assert run_export("--out", out, *arguments) == 0
     return out
+
+
+def without_text_graph(folder, *captions):
+    """The tiny robot's bundle, in which these cleaned captions are stored too."""
+    shutil.copytree(ROBOT_BUNDLE, folder, ignore=shutil.ignore_patterns("text_vae.onnx", "vocabulary.txt"))
+    stored = json.loads((folder / "latents.json").read_text())
+    stored |= dict.fromkeys(captions, stored["an indoor scene."])
+    (folder / "latents.json").write_text(json.dumps(stored))
+    return seal(folder, replace(read_manifest(folder), text_graph=False)).folder
 
 
 def sets(*settings):
