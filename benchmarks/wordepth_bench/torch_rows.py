@@ -3,25 +3,25 @@
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
-from torch.utils._pytree import tree_map_only
 
 from wordepth.config import Grid
 from wordepth.model import WorDepth
 from wordepth.model.checkpoint import identity, load_checkpoint, named_checkpoint
 from wordepth.model.graphs import frame_graphs
+from wordepth.model.paper import PaperDecoder
 from wordepth.model.predictor import frame_inputs
+from wordepth.model.swin import Block, Merge
 from wordepth_export.rewrite import rewritten
 from wordepth_runtime import Latent, WordepthError
 from wordepth_runtime.bundle import Manifest, Tensors
 
 Row = Callable[[], NDArray[np.float32]]
-EAGER, GRAPHED = "torch, eager FP32", "torch, rewritten, FP16 CUDA graph"
+EAGER, GRAPHED = "torch, eager FP32", "torch, compiled, FP16 CUDA graph"
 _WARM_UPS = 3
 
 
@@ -50,18 +50,22 @@ def torch_rows(
 def rows_for(model: WorDepth, grid: Grid, inputs: Tensors) -> dict[str, Row]:
     """The eager row runs on a GPU if torch has one, and only then is there the FP16 row."""
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    pixels = torch.tensor(inputs["frame"])
-    plain = _frame_to_depth(model, grid, inputs, device)
-    rows: dict[str, Row] = {EAGER: lambda: plain(pixels.to(device))[0].cpu().numpy()}
+    rows = {EAGER: _eager(model, grid, inputs, device)}
     if device == "cuda":
-        fast = _frame_to_depth(_in_fp16(rewritten(model, grid)), grid, inputs, device)
-        rows[GRAPHED] = _in_cuda_graph(fast, pixels)
+        fast = _frame_to_depth(_compiled(_in_fp16(rewritten(model, grid))), grid, inputs, device)
+        rows[GRAPHED] = _in_cuda_graph(fast, torch.tensor(inputs["frame"]))
     return rows
+
+
+def _eager(model: WorDepth, grid: Grid, inputs: Tensors, device: str) -> Row:
+    pixels, run = torch.tensor(inputs["frame"]), _frame_to_depth(model, grid, inputs, device)
+    return lambda: run(pixels.to(device))[0].cpu().numpy()
 
 
 def _frame_to_depth(model: WorDepth, grid: Grid, inputs: Tensors, device: str) -> Callable[[Tensor], Tensor]:
     graphs = [graph.to(device) for graph in frame_graphs(model, grid).values()]
     constants = {name: torch.tensor(array, device=device) for name, array in inputs.items()}
+    constants["points"] = constants["points"][:, :0]  # As in `predict`, there is nothing to fit.
 
     @torch.no_grad()
     def run(frame: Tensor) -> Tensor:
@@ -77,11 +81,24 @@ def _frame_to_depth(model: WorDepth, grid: Grid, inputs: Tensors, device: str) -
 def _in_fp16(model: WorDepth) -> WorDepth:
     """As in an FP16 bundle, the framing, the fits and the metres stay FP32."""
 
-    def halve_inputs(_: nn.Module, inputs: tuple[Any, ...]) -> Any:
-        return tree_map_only(Tensor, lambda tensor: tensor.half() if tensor.is_floating_point() else tensor, inputs)
-
+    in_blocks = {part for block in model.modules() if isinstance(block, Block) for part in block.modules()}
     for part in model.half().modules():
-        part.register_forward_pre_hook(halve_inputs)
+        if isinstance(part, nn.Conv2d):
+            part.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if isinstance(part, nn.Conv2d | nn.Linear) and part not in in_blocks:
+            part.register_forward_pre_hook(_halved)
+    return model
+
+
+def _halved(_: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+    return inputs[0].half()
+
+
+def _compiled(model: WorDepth) -> WorDepth:
+    """Part by part: Swin's 24 blocks are of eight kinds, and each kind is then compiled once."""
+    for part in model.modules():
+        if isinstance(part, Block | Merge | PaperDecoder) or part is getattr(model.sampler, "up", None):
+            part.compile(dynamic=False)
     return model
 
 
@@ -94,7 +111,7 @@ def _in_cuda_graph(run: Callable[[Tensor], Tensor], pixels: Tensor) -> Row:
         depth_out.copy_(run(frame.copy_(frame_in, non_blocking=True)), non_blocking=True)
 
     def replay(_kept_alive: object = (run, frame)) -> NDArray[np.float32]:
-        frame_in.copy_(pixels)
+        np.copyto(frame_in.numpy(), pixels.numpy())
         graph.replay()
         torch.cuda.synchronize()
         return depth_out[0].numpy().copy()

@@ -54,3 +54,4 @@ def rewrite_swin(swin: Swin) -> None:
             attention = block.get_submodule("attn")
             assert isinstance(attention, WindowAttention)
             block.set_submodule("attn", FixedWindowAttention(attention, height, width))
+            block.set_submodule("drop_path", nn.Identity())  # Its rate would make each block one of a kind.

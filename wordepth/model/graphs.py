@@ -117,6 +117,8 @@ class RobotDecoderGraph(FrameGraph):
 
 
 def _fitted(log_depth: Tensor, bound: Tensor | None, sight: Sight, points: Tensor) -> tuple[Tensor, Tensor | None]:
+    if not points.shape[1]:
+        return log_depth, bound
     across, down = sight.rays(*log_depth.shape[2:])
     return fit_to_points(log_depth, bound, across.flatten(1), down.flatten(1), points)
 
