@@ -85,6 +85,14 @@ def without_text_graph(folder, *captions):
     return seal(folder, replace(read_manifest(folder), text_graph=False)).folder
 
 
+def restore_version_1_engines(cache):
+    """The cache that release 0.1.0 wrote for `TINY_VIT_BUNDLE` on the stand-in GPU. Each plan is its graph's file."""
+    for record in (FIXTURES / "version_1" / "vit_engines").iterdir():
+        graph = record.stem.partition("-")[0]
+        shutil.copy(record, cache)
+        shutil.copy(TINY_VIT_BUNDLE / f"{graph}.onnx", cache / f"{record.stem}.engine")
+
+
 def sets(*settings):
     return [part for setting in settings for part in ("--set", setting)]
 

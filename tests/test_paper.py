@@ -100,7 +100,7 @@ def test_torch_matches_every_golden_output(seeded, dataset, skips):
 @pytest.mark.parametrize(("flag", "expected"), [("--skips", "depth_skips"), ("--no-skips", "depth_no_skips")])
 def test_an_fp32_bundle_matches_the_golden_depth_from_the_captions_text(seeded, out, dataset, flag, expected):
     path, golden = seeded(dataset)
-    with DepthEstimator(export(out, path, flag), "cpu") as estimator:
+    with DepthEstimator(export(out, path, flag, "--fp32"), "cpu") as estimator:
         depth = estimator.predict(golden["image"], str(golden["caption"]))
     assert difference(depth[::4, ::4], golden[expected]) < 5e-4
 

@@ -1,5 +1,6 @@
 """The real builder throughout. Engines run on the stand-in; test_gpu.py runs them on a device."""
 
+import hashlib
 import json
 import math
 import re
@@ -13,7 +14,16 @@ import onnx
 import pytest
 
 from cuda_provider import stand_in_for_the_cuda_provider
-from helpers import KITCHEN, ROBOT_BUNDLE, TINY_BUNDLE, TINY_VIT_BUNDLE, difference, error_of, wordepth
+from helpers import (
+    KITCHEN,
+    ROBOT_BUNDLE,
+    TINY_BUNDLE,
+    TINY_VIT_BUNDLE,
+    difference,
+    error_of,
+    restore_version_1_engines,
+    wordepth,
+)
 from wordepth_bench.cli import main as bench
 from wordepth_runtime import DepthEstimator, Intrinsics, Mount, WordepthError
 from wordepth_runtime.backends.gpu import gpu_name
@@ -179,6 +189,19 @@ def test_engines_are_built_once_for_each_gpu_version_and_profile(gpu, engine_cac
     assert len(builds(reopen)) == 3
     gpu.name = "Another GPU"
     assert len(builds(reopen)) == 3
+
+
+def test_the_first_releases_engines_serve_with_their_profile(gpu, engine_cache, tmp_path, monkeypatch, photo):
+    with monkeypatch.context() as elsewhere:  # The stand-in runs only what it has built.
+        elsewhere.setenv("WORDEPTH_CACHE", str(tmp_path))
+        assert wordepth("build", TINY_VIT_BUNDLE, *SMALL, "--batch", 2) == 0
+    for engine in list(gpu.engines.values()):
+        gpu.engines[hashlib.sha256((TINY_VIT_BUNDLE / f"{engine.graph}.onnx").read_bytes()).digest()] = engine
+    gpu.built.clear()
+    restore_version_1_engines(engine_cache)
+    with DepthEstimator(TINY_VIT_BUNDLE, "tensorrt") as trt, DepthEstimator(TINY_VIT_BUNDLE, "cpu") as cpu:
+        assert difference(*(each.predict_batch([photo[:480, :640]] * 2, "A hall.") for each in (trt, cpu))) < 1e-5
+    assert gpu.built == []
 
 
 def test_a_wrong_engine_is_rebuilt_with_its_fusions_broken(gpu, engine_cache, photo, caplog):

@@ -12,7 +12,7 @@ import pytest
 from cpp_driver import CppEstimator
 from runtime_cases import FRAME, add_cpu_graphs, encoded, manifest_with, replaced, scattered_points
 
-from helpers import KITCHEN, difference, wordepth
+from helpers import KITCHEN, TINY_VIT_BUNDLE, difference, restore_version_1_engines, wordepth
 from wordepth_runtime import Mount, WordepthError
 from wordepth_runtime.backends.engine_cache import Check, EngineCache
 from wordepth_runtime.backends.engine_profile import Profile
@@ -129,6 +129,12 @@ def test_a_blank_device_frame_has_no_reading(events, engine_cache, tiny_copy, ph
     with on_stand_in(tiny_copy, "tensorrt") as trt:
         depth = trt.predict_batch([FRAME, photo[:48, :64]], out=np.zeros((2, 48, 64), np.float32), on_device=True)
     assert np.isnan(depth).all((1, 2)).tolist() == [True, False]
+
+
+def test_the_first_releases_engines_serve_with_their_profile(cpp_build, engine_cache, photo):
+    restore_version_1_engines(engine_cache)
+    with on_stand_in(TINY_VIT_BUNDLE, "tensorrt") as trt, CppEstimator(TINY_VIT_BUNDLE, "cpu") as cpu:
+        assert difference(*(each.predict_batch([photo[:480, :640]] * 2, "A hall.") for each in (trt, cpu))) < 1e-5
 
 
 def test_auto_goes_on_after_a_failed_self_test(events, engine_cache, tiny_copy):
