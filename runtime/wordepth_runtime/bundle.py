@@ -134,7 +134,8 @@ def read_manifest(folder: Path) -> Manifest:
         problem = (
             f"has no {MANIFEST}" if folder.is_dir() else "is not a folder" if folder.exists() else "does not exist"
         )
-        raise WordepthError(f"the bundle {folder} {problem}; `wordepth-export` writes a bundle")
+        ready = "" if folder.name == READY.name else ", and `indoor` names the ready one"
+        raise WordepthError(f"the bundle {folder} {problem}; `wordepth-export` writes a bundle{ready}")
     text = read_text(path)
     with explained(f"{path} is damaged", msgspec.DecodeError, RecursionError):
         version = msgspec.json.decode(text, type=_Version).format_version

@@ -9,8 +9,8 @@ import pytest
 from cpp_driver import BUILD, ROOT
 from PIL import Image
 
-from helpers import KITCHEN
-from wordepth_runtime import Intrinsics
+from helpers import KITCHEN, KNEE_HIGH
+from wordepth_runtime import DepthEstimator, Intrinsics
 
 
 @pytest.fixture(scope="module")
@@ -29,17 +29,32 @@ def build(source, folder, *prefixes):
     return folder
 
 
-def test_the_manuals_code_builds_and_runs(prefix, bundle, estimator, photo, tmp_path):
-    manual = (ROOT / "docs/cpp.md").read_text()
+def program_of(manual, folder, prefix):
     for language, name in [("cmake", "CMakeLists.txt"), ("cpp", "main.cpp")]:
-        (tmp_path / name).write_text("\n".join(re.findall(rf"```{language}\n(.*?)```", manual, re.DOTALL)))
-    program = build(tmp_path, tmp_path / "build", prefix) / "robot"
+        (folder / name).write_text("\n".join(re.findall(rf"```{language}\n(.*?)```", manual, re.DOTALL)))
+    return build(folder, folder / "build", prefix) / "robot"
+
+
+def test_the_manuals_code_builds_and_runs(prefix, bundle, estimator, photo, tmp_path):
+    program = program_of((ROOT / "docs/cpp.md").read_text(), tmp_path, prefix)
     assert str(BUILD) not in subprocess.check_output(["ldd", program], text=True)
 
     (tmp_path / "bundle").symlink_to(bundle)
     frame, camera = photo[:480, :640], Intrinsics(525, 525, 320, 240)
     metres = float(subprocess.check_output(program, cwd=tmp_path, input=frame.tobytes()).split()[0])
     assert metres == pytest.approx(estimator.predict(frame, KITCHEN, intrinsics=camera)[240, 320], rel=1e-4)
+
+
+@pytest.mark.parametrize("argument", ["", '("indoor")'])
+def test_the_ready_bundle_moves_with_the_library(argument, prefix, photo, tmp_path):
+    manual = (ROOT / "docs/cpp.md").read_text().replace('("bundle")', argument).replace(KITCHEN, KNEE_HIGH)
+    program, frame = program_of(manual, tmp_path, prefix), photo[:480, :640]
+    (tmp_path / "indoor").mkdir()
+    metres = float(subprocess.check_output(program, cwd=tmp_path, input=frame.tobytes()).split()[0])
+    with DepthEstimator() as ready:
+        expected = ready.predict(frame, KNEE_HIGH, intrinsics=Intrinsics(525, 525, 320, 240))
+    # Each version of ONNX Runtime rounds INT8 in its own way.
+    assert metres == pytest.approx(expected[240, 320], rel=0.05)
 
 
 def test_the_package_has_one_header_that_needs_only_the_standard_library(prefix):

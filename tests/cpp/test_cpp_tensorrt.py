@@ -12,11 +12,11 @@ import pytest
 from cpp_driver import CppEstimator
 from runtime_cases import FRAME, add_cpu_graphs, encoded, manifest_with, replaced, scattered_points
 
-from helpers import KITCHEN, TINY_VIT_BUNDLE, difference, restore_version_1_engines, wordepth
+from helpers import KITCHEN, TINY_VIT_BUNDLE, difference, restore_version_1_engines, without_text_graph, wordepth
 from wordepth_runtime import Mount, WordepthError
 from wordepth_runtime.backends.engine_cache import Check, EngineCache
 from wordepth_runtime.backends.engine_profile import Profile
-from wordepth_runtime.bundle import GRAPHS, Bundle, Size
+from wordepth_runtime.bundle import Bundle, Size
 
 on_stand_in = partial(CppEstimator, program="driver_on_stand_in")
 
@@ -25,7 +25,7 @@ def store_engines(bundle, folder):
     cache = EngineCache(Bundle(bundle), "Stand-in GPU", "TensorRT 10.3.0")
     cache.folder = folder
     profile = Profile.for_bundle(cache.bundle, Size(640, 480), batch=2)
-    for graph in GRAPHS:
+    for graph in cache.bundle.manifest.graphs:
         cache.store(graph, (bundle / f"{graph}.onnx").read_bytes(), profile, False, Check(0, 0.003))
 
 
@@ -186,6 +186,12 @@ def test_with_no_engines_the_command_is_named(cpp_build, bundle, tmp_path, monke
     monkeypatch.setenv("HOME", str(tmp_path))
     with pytest.raises(WordepthError, match=f"{tmp_path}/.cache/wordepth has no checked .* `wordepth build {bundle}`"):
         on_stand_in(bundle)
+
+
+def test_a_bundle_with_no_text_graph_needs_two_engines(cpp_build, engine_cache, tmp_path):
+    store_engines(bundle := without_text_graph(tmp_path / "bundle"), engine_cache)
+    with on_stand_in(bundle) as trt:
+        assert trt.backend == "tensorrt"
 
 
 def test_an_int8_bundle_runs_on_the_cpu_only(events, bundle_copy):

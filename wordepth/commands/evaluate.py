@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,6 +21,7 @@ from wordepth.commands.common import (
 )
 from wordepth_runtime import DepthEstimator, WordepthError
 from wordepth_runtime.bundle import named_bundle
+from wordepth_runtime.errors import install_command
 from wordepth_runtime.files import report_writer
 
 if TYPE_CHECKING:
@@ -110,6 +112,11 @@ def _bundle(options: argparse.Namespace, stack: ExitStack) -> DepthEstimator:
 def _checkpoint(options: argparse.Namespace, samples: "Sequence[Sample]") -> "tuple[Measure, str, bool]":
     if options.model and not options.model.exists():
         raise WordepthError(f"{options.model} does not exist")
+    if not (options.model or find_spec("torch")):
+        raise WordepthError(
+            "`wordepth eval indoor` scores the ready bundle. The shipped checkpoint needs torch, from the train extra; "
+            f"run {install_command('cpu,train')}"
+        )
     import torch
 
     from wordepth.model.checkpoint import SHIPPED, load_checkpoint

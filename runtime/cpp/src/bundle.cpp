@@ -1,17 +1,33 @@
 #include "bundle.hpp"
 
+#include <dlfcn.h>
+
 #include "errors.hpp"
 #include "files.hpp"
 
 namespace wordepth {
 namespace fs = std::filesystem;
 
-Bundle::Bundle(const fs::path& folder) {
+static const char ready_name[] = "indoor";
+
+// Found from the library's own file, since the prefix may have been moved.
+fs::path ready_bundle() {
+    Dl_info library{};
+    if (!dladdr(ready_name, &library)) fail("cannot tell where the library is installed; name a bundle's folder");
+    return explained("cannot find the ready bundle", [&] {
+        return fs::weakly_canonical(library.dli_fname).parent_path().parent_path() / "share/wordepth" / ready_name;
+    });
+}
+
+Bundle::Bundle(const fs::path& named) {
+    const bool is_own = named != ready_name || fs::exists(named / manifest_name) || fs::exists(named / "sampler.onnx");
+    const fs::path folder = is_own ? named : ready_bundle();
     if (folder.empty() || !fs::is_regular_file(folder / manifest_name)) {
         const char* problem = fs::is_directory(folder) ? "has no manifest.json"
                               : fs::exists(folder)     ? "is not a folder"
                                                        : "does not exist";
-        fail("the bundle ", folder.string(), " ", problem, "; `wordepth-export` writes a bundle");
+        fail("the bundle ", folder.string(), " ", problem, "; `wordepth-export` writes a bundle",
+             folder.filename() == ready_name ? "" : ", and `indoor` names the ready one");
     }
     // The text graph may load after the program has changed its working directory.
     folder_ = fs::absolute(folder);

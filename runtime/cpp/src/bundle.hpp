@@ -16,7 +16,7 @@ struct GraphPair {
 /// Every file's presence and size is checked now, and its hash when it is first needed.
 class Bundle {
 public:
-    explicit Bundle(const std::filesystem::path& folder);
+    explicit Bundle(const std::filesystem::path& named);
 
     const std::filesystem::path& folder() const { return folder_; }
     const Manifest& manifest() const { return listing_.manifest; }

@@ -264,11 +264,15 @@ struct Options {
     std::size_t cache_size = 1024;
 };
 
+/// The folder of the bundle that is installed with the library.
+WORDEPTH_API std::filesystem::path ready_bundle();
+
 /// Runs a bundle. Any thread may call it, and every failure is an `Error`.
 class WORDEPTH_API DepthEstimator {
 public:
-    /// Checks the files, and runs the bundle's reference frame as a warm-up and a self-test.
-    explicit DepthEstimator(const std::filesystem::path& bundle, const Options& options = {});
+    /// Checks the files, and runs the bundle's reference frame as a warm-up and a self-test. "indoor" names the ready
+    /// bundle, unless the working directory has a bundle of that name.
+    explicit DepthEstimator(const std::filesystem::path& bundle = ready_bundle(), const Options& options = {});
     DepthEstimator(DepthEstimator&&) noexcept;
     DepthEstimator& operator=(DepthEstimator&&) noexcept;
     ~DepthEstimator();
