@@ -86,6 +86,18 @@ def tiny_parts():
         yield
 
 
+def test_with_no_text_graph_it_takes_the_stored_captions_alone(tiny_parts, photo, tmp_path):
+    save_checkpoint(model := tiny_model(*SETTINGS), tmp_path / "tiny.safetensors")
+    out = shutil.copytree(ROBOT_BUNDLE, tmp_path / "bundle")
+    assert run_export(tmp_path / "tiny.safetensors", "--no-text-graph", "--caption", "A hall.", "--out", out) == 0
+    assert not {"text_vae.onnx", "vocabulary.txt"} & {file.name for file in out.iterdir()}
+    expected = TorchPredictor(model, TextTower(model.config.text).features(["A hall."]))(photo, "A hall.", None)
+    with DepthEstimator(out, "cpu") as estimator:
+        assert difference(estimator.predict(photo, "A hall."), expected) < 0.02
+        with pytest.raises(WordepthError, match=r"'a hall\.' 'an indoor scene\.'\n`wordepth-export CHECKPOINT"):
+            estimator.predict(photo, KITCHEN)
+
+
 def test_a_precision_that_fails_is_refused_or_by_default_replaced(tiny_parts, tmp_path, capsys):
     model = tiny_model(*SETTINGS, "model.network.widths=[64,8,8]")
     with torch.no_grad():

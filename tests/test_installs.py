@@ -61,6 +61,14 @@ def test_a_robot_measures_images_videos_and_bags(robot, bundle, estimator, photo
         assert len(list(video.decode(video=0))) == 1
 
 
+def test_a_robot_needs_no_export_for_its_first_picture(robot, photo, rgbd, tmp_path):
+    Image.fromarray(photo).save(tmp_path / "photo.jpg")
+    picture = robot("wordepth", "predict", "indoor", "photo.jpg", cwd=tmp_path).split("The picture is ")[1].split()[0]
+    assert np.asarray(Image.open(tmp_path / picture)).std() > 20
+    assert "abs_rel" in robot("wordepth", "eval", "indoor", "--data", rgbd)
+    assert "`wordepth eval indoor`" in robot("wordepth", "eval", "--data", rgbd, status=1)
+
+
 def test_a_robot_checks_scores_and_benches(robot, bundle, rgbd):
     assert "reproduces the bundle's reference" in robot("wordepth", "info", bundle)
     assert "absrel" in robot("wordepth", "eval", bundle, "--data", rgbd).lower().replace("_", "")

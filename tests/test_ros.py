@@ -12,9 +12,14 @@ from helpers import ROBOT_BUNDLE, TINY_VIT_BUNDLE
 PACKAGE = ROOT / "runtime" / "ros2"
 
 
+@pytest.fixture(scope="module")
+def python():
+    return robot_environment("ros", "-r", PACKAGE / "test" / "requirements.txt") / "python"
+
+
+@pytest.mark.parametrize("which", ["not ready_bundle", "ready_bundle"])
 @pytest.mark.skipif((sys.platform, platform.machine()) != ("linux", "x86_64"), reason="ROS's wheels are for Linux x86")
-def test_the_node(bundle, photo, tmp_path):
-    python = robot_environment("ros", "-r", PACKAGE / "test" / "requirements.txt") / "python"
+def test_the_node(python, which, bundle, photo, tmp_path):
     Image.fromarray(photo[:480:2, :640:2]).save(tmp_path / "photo.png")
     inputs = {
         "WORDEPTH_BUNDLE": bundle,
@@ -22,7 +27,7 @@ def test_the_node(bundle, photo, tmp_path):
         "WORDEPTH_OLD_BUNDLE": TINY_VIT_BUNDLE,
         "WORDEPTH_PHOTO": tmp_path / "photo.png",
     }
-    options = "--basetemp", tmp_path / "ros", "-p", "no:cacheprovider", "--tb=short"
+    options = "-k", which, "--basetemp", tmp_path / "ros", "-p", "no:cacheprovider", "--tb=short"
     report = run(python, "-m", "pytest", PACKAGE / "test", *options, PYTHONPATH=PACKAGE, **inputs)
     assert " passed" in report
     assert " skipped" not in report

@@ -22,6 +22,7 @@ from helpers import (
     difference,
     error_of,
     restore_version_1_engines,
+    without_text_graph,
     wordepth,
 )
 from wordepth_bench.cli import main as bench
@@ -272,3 +273,18 @@ def test_auto_says_why_it_passes_over_a_gpu(gpu, caplog):
         assert estimator.backend != "tensorrt"
     assert "has a GPU" in caplog.text
     assert "8.6.2 is too old" in caplog.text
+
+
+def test_a_bundle_with_no_text_graph_needs_two_engines(gpu, engine_cache, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("wordepth.commands.info.gpu_name", lambda: gpu.name)
+    assert wordepth("build", bundle := without_text_graph(tmp_path / "bundle")) == 0
+    assert set(records(engine_cache)) == {"sampler", "decoder"}
+    assert wordepth("info", bundle) == 0
+    assert re.search("tensorrt +yes: it reproduces", capsys.readouterr().out)
+
+
+def test_the_ready_bundle_runs_on_the_cpu_and_says_how_to_use_the_gpu(gpu, engine_cache, caplog):
+    with DepthEstimator() as estimator:
+        assert estimator.backend == "cpu"
+    assert re.search("has a GPU.*run wordepth-export", caplog.text)
+    assert not list(engine_cache.iterdir())

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 import onnx
 import torch
@@ -41,7 +42,6 @@ from wordepth_runtime.bundle import (
 )
 from wordepth_runtime.bundle_writer import seal, staged_bundle
 from wordepth_runtime.errors import WordepthError
-from wordepth_runtime.files import write_json
 from wordepth_runtime.tokenizer import clean_caption
 
 
@@ -79,7 +79,7 @@ def export_bundle(
     grid = config.network.grid(frame.width / frame.height, detail)
     with staged_bundle(out) as folder:
         on_step("Encoding the captions")
-        write_json(folder / LATENTS, _latents(model, [config.generic_caption, *captions]))
+        (folder / LATENTS).write_bytes(msgspec.json.encode(_latents(model, [config.generic_caption, *captions])))
         if text_graph:
             (folder / VOCABULARY).write_bytes("\n".join(clip_vocabulary()).encode())
 
@@ -92,7 +92,7 @@ def export_bundle(
         _check_usable(plain)
         cases = plain, guided_case(original, plain)
         reference: dict[str, Any] = stored(*cases, leave_out=between_graphs if small else ())
-        np.savez(folder / REFERENCE, **reference)
+        (np.savez_compressed if small else np.savez)(folder / REFERENCE, **reference)
 
         writer = _GraphWriter(folder, GRAPHS if text_graph else FRAME_GRAPHS, original, cases, on_step)
         writer.traced.mkdir()
@@ -188,4 +188,6 @@ def _check_usable(plain: Tensors) -> None:
 def _latents(model: WorDepth, captions: Sequence[str]) -> dict[str, StoredLatent]:
     features = TextTower(model.config.text).features(map(clean_caption, captions))
     prior = model.text_vae(torch.stack(list(features.values())))
-    return dict(zip(features, map(StoredLatent, prior.mu.tolist(), prior.sigma.tolist(), strict=True), strict=True))
+    # The shortest decimals that give the same float32 take half the room.
+    mu, sigma = (part.numpy().astype(str).astype(float).tolist() for part in (prior.mu, prior.sigma))
+    return dict(zip(features, map(StoredLatent, mu, sigma, strict=True), strict=True))

@@ -11,8 +11,11 @@ _PLACES = phrases(
     A classroom, A laboratory, A workshop, A garage, A warehouse, A factory floor, A shop, A hospital room, A kitchen,
     A living room, A dining room, A bedroom, A bathroom"""
 )
-# Training gives these 0.1, 0.15, 0.3, 0.5, 1.0, 1.3 and 1.6 m.
-_LEVELS = phrases("floor level, ankle height, shin height, knee height, waist height, chest height, eye level")
+# One wording for each height that `wordepth.captions.viewpoints` teaches.
+_LEVELS = phrases(
+    """floor level, ankle height, shin height, knee height, table height, waist height, chest height, eye level,
+    ceiling height"""
+)
 CAPTIONS = [place + ending for place in _PLACES for ending in (".", *(f", seen from {level}." for level in _LEVELS))]
 
 if __name__ == "__main__":

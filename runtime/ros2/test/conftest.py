@@ -166,7 +166,8 @@ def launch(probe, bundle, tmp_path_factory):
 
     def start(image="image_raw", **parameters):
         log = tmp_path_factory.mktemp("node") / "log.txt"
-        rigs.append(Rig(probe, log, image, {"bundle": bundle, "backend": "cpu", **parameters}))
+        parameters = {"bundle": bundle, "backend": "cpu", **parameters}
+        rigs.append(Rig(probe, log, image, {name: value for name, value in parameters.items() if value is not None}))
         rigs[-1].listen("image", "camera_info")
         return rigs[-1]
 

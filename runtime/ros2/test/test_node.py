@@ -217,6 +217,15 @@ def test_a_new_caption_takes_over_and_a_bad_one_does_not(rig, estimator, photo):
     rig.logs(f"now {KITCHEN.lower()!r}", String(data=KITCHEN))
 
 
+def test_the_ready_bundle_is_the_default_and_follows_its_stored_captions(launch, photo):
+    rig, caption, frame = launch(bundle=None, hand_held=True), "A workshop, seen from knee height.", image_of(photo)
+    settle(rig, frame, info_of(LENS))
+    rig.logs(f"now {caption.lower()!r}", String(data=caption), frame)
+    rig.logs("takes only its stored captions", String(data=KITCHEN))
+    with DepthEstimator() as ready:
+        assert_same(values_of(rig.answer(frame)[0]), ready.predict(photo, caption, intrinsics=LENS))
+
+
 def test_compressed_rectified_millimetres_and_assumed_intrinsics(launch, bundle, estimator, photo, tmp_path):
     """This bundle's scale brings the nearest part of the photograph below the model's range."""
     plain, near = estimator.predict(photo, KITCHEN), estimator.manifest.depth_range[0]
