@@ -8,7 +8,6 @@ import numpy as np
 import onnx
 import pytest
 
-from cuda_provider import channels_last_resizes
 from helpers import KITCHEN, difference, error_of, export, run_export, wordepth
 from wordepth.model.checkpoint import SHIPPED, load_checkpoint
 from wordepth.model.predictor import TorchPredictor
@@ -60,7 +59,7 @@ def test_every_rewrite_finds_what_it_looks_for(int8_bundle):
     assert (counts["QAttention"], counts["Softmax"]) == (blocks, 0)
     assert counts["DynamicQuantizeMatMul"] >= 3 * blocks
     assert sum(node.op_type == "LayerNormalization" and len(node.input) == 2 for node in sampler.node) >= 2 * blocks
-    assert len(channels_last_resizes(sampler)) == 1
+    assert not any(node.op_type == "Cast" and "frame" in node.input for node in sampler.node)
     assert sum(node.op_type == "MatMulIntegerToFloat" for node in decoder.node) >= 8
 
 

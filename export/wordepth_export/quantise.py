@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import onnx
 import onnx_ir as ir
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from onnxscript.rewriter import pattern
 from onnxscript.rewriter.pattern import RewriteRule
 
-from wordepth_export.cpu_rewrite import with_rules
+from wordepth_export.cpu_rewrite import constant, with_rules
 
 _ONNX_RUNTIME = "com.microsoft"
 # Below these, quantising the input takes longer than the product saves.
@@ -47,7 +47,7 @@ def _is_large(_: Any, weight: ir.Value, bias: ir.Value, **__: Any) -> bool:
 
 
 def _int8_linear(op: Any, tokens: Any, weight: Any, bias: Any) -> Any:
-    zero = _constant(op, np.int8(0))
+    zero = constant(op, np.int8(0))
     return op.DynamicQuantizeMatMul(tokens, *_quantised(op, _value(weight)), zero, bias, _domain=_ONNX_RUNTIME)
 
 
@@ -59,8 +59,8 @@ def _levelled_linear(op: Any, tokens: Any, normed: Any, **constants: Any) -> Any
     """Move a norm's shift, and half the spread of its gains, into the next layer, whose inputs share one range."""
     gain, shift, weight, bias = (_value(constants[name]) for name in ("gain", "shift", "weight", "bias"))
     moved = np.sqrt(np.maximum(np.abs(gain), np.median(np.abs(gain)) / 20 + 1e-12))
-    normed = op.LayerNormalization(tokens, _constant(op, gain / moved), **normed.producer().attributes)
-    return _linear(op, normed, _constant(op, weight * moved[:, None]), _constant(op, bias + shift @ weight))
+    normed = op.LayerNormalization(tokens, constant(op, gain / moved), **normed.producer().attributes)
+    return _linear(op, normed, constant(op, weight * moved[:, None]), constant(op, bias + shift @ weight))
 
 
 def _attention(op: Any, tokens: Any, weight: Any, bias: Any, heads_shape: Any) -> Any:
@@ -95,12 +95,12 @@ def _int8_convolution(op: Any, cells: Any, weight: Any, result: Any) -> Any:
     weight, bias = _value(weight), result.producer().inputs[2:]
     cells, scale, zero = op.DynamicQuantizeLinear(op.Transpose(cells, perm=[0, 2, 3, 1]), _outputs=3)
     if weight.shape[2] == 3:
-        cells = op.Pad(cells, _constant(op, [0, 1, 1, 0] * 2), zero)
+        cells = op.Pad(cells, constant(op, [0, 1, 1, 0] * 2), zero)
         for axis in (2, 1):
             bounds = ([[start], [end], [axis]] for start, end in ((0, -2), (1, -1), (2, _END)))
-            cells = op.Concat(*(op.Slice(cells, *(_constant(op, part) for part in bound)) for bound in bounds), axis=3)
+            cells = op.Concat(*(op.Slice(cells, *(constant(op, part) for part in bound)) for bound in bounds), axis=3)
     integers, scales = _quantised(op, weight.transpose(2, 3, 1, 0).reshape(-1, len(weight)))
-    inputs = cells, integers, scale, scales, zero, _constant(op, np.int8(0)), *bias
+    inputs = cells, integers, scale, scales, zero, constant(op, np.int8(0)), *bias
     return op.Transpose(op.MatMulIntegerToFloat(*inputs, _domain=_ONNX_RUNTIME), perm=[0, 3, 1, 2])
 
 
@@ -108,12 +108,8 @@ def _quantised(op: Any, weight: NDArray[Any]) -> tuple[Any, Any]:
     """Without VNNI, x86 adds two neighbouring products in 16 bits. Weights whose sum is within 128 fit."""
     largest = np.maximum(np.abs(weight).max(0), np.abs(weight[1:] + weight[:-1]).max(0))
     scales = np.maximum(largest, 1e-12) / 127  # Rounding both adds 1 at most.
-    return _constant(op, np.round(weight / scales).astype(np.int8)), _constant(op, scales.astype(np.float32))
+    return constant(op, np.round(weight / scales).astype(np.int8)), constant(op, scales.astype(np.float32))
 
 
-def _value(constant: Any) -> NDArray[Any]:
-    return constant.const_value.numpy()
-
-
-def _constant(op: Any, value: ArrayLike) -> Any:
-    return op.Constant(value=ir.tensor(np.asarray(value)))
+def _value(tensor: Any) -> NDArray[Any]:
+    return tensor.const_value.numpy()

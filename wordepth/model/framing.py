@@ -84,13 +84,20 @@ class Framing(nn.Module):
         maps = maps[:, :, top : top + rows, left : left + columns]
         nearest, farthest = self.config.depth_range
         inside = (maps[:, :1] > nearest) & (maps[:, :1] < farthest)
-        parts = (torch.where(inside, maps[:, at : at + 1], math.nan) for at in range(maps.shape[1]))
-        return [functional.interpolate(part, (height, width), mode="bilinear").squeeze(1) for part in parts]
+        # In one call, because ONNX Runtime gives each channel a thread.
+        maps = functional.interpolate(torch.where(inside, maps, math.nan), (height, width), mode="bilinear")
+        return [maps[:, at] for at in range(maps.shape[1])]
+
+
+def if_any(amounts: Tensor, changed: Tensor, unchanged: Tensor) -> Tensor:
+    """For a change that does nothing unless an amount is positive. A CPU's graphs then skip the work."""
+    return torch.where(amounts.max() > 0, changed, unchanged)
 
 
 def _denoised(rgb: Tensor, gain: Tensor) -> Tensor:
     share = ((gain - _SMOOTHED_FROM) / (_SMOOTHED_AT - _SMOOTHED_FROM)).clamp(0, 1)
-    return rgb + share * (functional.avg_pool2d(rgb, 3, 1, 1, count_include_pad=False) - rgb)
+    smoothed = rgb + share * (functional.avg_pool2d(rgb, 3, 1, 1, count_include_pad=False) - rgb)
+    return if_any(share, smoothed, rgb)
 
 
 def _fitted(side: int, other_side: int, room: int, other_room: int) -> int:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from wordepth.config import Grid
-from wordepth.model.framing import Framing
+from wordepth.model.framing import Framing, if_any
 from wordepth.model.latent import Prior, Skips
 from wordepth.model.levelling import levelled
 from wordepth.model.ranges import fit_to_points
@@ -120,7 +120,10 @@ def _fitted(log_depth: Tensor, bound: Tensor | None, sight: Sight, points: Tenso
     if not points.shape[1]:
         return log_depth, bound
     across, down = sight.rays(*log_depth.shape[2:])
-    return fit_to_points(log_depth, bound, across.flatten(1), down.flatten(1), points)
+    fitted, narrowed = fit_to_points(log_depth, bound, across.flatten(1), down.flatten(1), points)
+    if bound is None or narrowed is None:
+        return if_any(points, fitted, log_depth), None
+    return if_any(points, fitted, log_depth), if_any(points, narrowed, bound)
 
 
 def frame_graphs(model: WorDepth, grid: Grid) -> dict[str, Graph]:
