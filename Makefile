@@ -1,7 +1,7 @@
 PYTHON_VERSION := $(shell cat .python-version)
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint weights ready cpp cpp-tests cpp-lint cpp-bench
+.PHONY: demo test test-slow lint weights ready cpp cpp-tests cpp-lint cpp-bench stream-server
 
 demo: .venv/.demo
 	$(BIN)/wordepth-export --out build/demo/bundle
@@ -54,7 +54,7 @@ endif
 	touch $@
 
 .venv/.dev: setup.cfg setup.py .venv/pyvenv.cfg
-	$(BIN)/python -m pip install --editable ".[cpu,train,render,dev]"
+	$(BIN)/python -m pip install --editable ".[cpu,train,render,show,dev]"
 	touch $@ .venv/.demo
 
 # The C++ library: docs/cpp.md. With ONNXRUNTIME set, its other libraries are the system's; otherwise all are conda-forge's.
@@ -107,6 +107,11 @@ build/cpp-libraries/.installed:
 
 build/opencv/.installed:
 	$(call conda_create,'libopencv=*=headless*',The tests build the example against its OpenCV.)
+
+stream-server: build/mediamtx/.installed
+
+build/mediamtx/.installed:
+	$(call conda_create,mediamtx,Or put MediaMTX on the PATH: the tests of live cameras serve RTSP with it.)
 
 build/clang-format/.installed:
 	$(call conda_create,clang-format=22,Or run clang-format 22 yourself.)

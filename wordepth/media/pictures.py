@@ -21,7 +21,7 @@ _MAX_ERROR = 0.5
 _TICKS = 5
 _GAP = 6
 _MAX_PANEL_SIDE = 960
-_MAX_SCAN_METRES = 5
+MAX_SCAN_METRES = 5
 _OBSTACLE, _RING = (200, 20, 20), (185, 185, 185)
 
 
@@ -94,7 +94,7 @@ def side_by_side(frame: NDArray[np.uint8], result: Measurement, limits: tuple[fl
     depth = np.asarray(Image.fromarray(result.depth).resize(picture.size, Image.Resampling.NEAREST))
     panels = [(title, picture), (f"depth: {result.doubt}" if result.doubt else "depth", depth_picture(depth, limits))]
     if result.mount:
-        reach = min(limits[1], _MAX_SCAN_METRES)
+        reach = min(limits[1], MAX_SCAN_METRES)
         panels.append(("obstacles from above", scan_picture(result.scan(), picture.size, reach)))
     return sheet(panels, columns=len(panels))
 

@@ -22,7 +22,7 @@ from wordepth_runtime.files import atomic_path
 from wordepth_runtime.frames import Pixels, check_frame_size
 
 # Old cameras write tags that are not UTF-8. PyAV 17, the last for Python 3.10, fails on those unless it is told not to.
-_ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "18" else {}
+ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "18" else {}
 _USUAL_RATE = 30
 _AS_STORED = np.eye(3, dtype=np.int32).tobytes()
 # In seconds. An encoder's delay counts in a file's duration, but not in its packets' times.
@@ -30,13 +30,15 @@ _SOUND_PADDING = 0.15
 _TICKS_A_SECOND = 90_000
 # A longer or a backward step is a jump of the recorder's clock, and plays as one usual frame.
 _LONGEST_STEP = 10 * _TICKS_A_SECOND
+# A plain MP4's index stays in memory until the end.
+_FRAGMENTS = {"movflags": "frag_keyframe+empty_moov+default_base_moof+skip_trailer"}
 
 
 @contextmanager
 def open_video(path: Path) -> Iterator[Recording]:
     # FFmpeg would take the start of a relative name such as "12:30.mp4" for a protocol.
     with explained(f"cannot read the video {path}", av.FFmpegError, OSError):
-        container = av.open(str(path.absolute()), **_ANY_TAGS)
+        container = av.open(str(path.absolute()), **ANY_TAGS)
     with container:
         if not container.streams.video:
             raise WordepthError(f"{path} has no video stream")
@@ -55,11 +57,16 @@ def _shots(path: Path, container: InputContainer, stream: VideoStream) -> Iterat
             continue
         if matrix is None:
             matrix = np.frombuffer(frame.side_data.get("DISPLAYMATRIX") or _AS_STORED, np.int32).tolist()
-        width = max(1, round(frame.width * float(stream.sample_aspect_ratio or 1)))
-        check_frame_size(width, frame.height)
-        pixels = np.asarray(frame.to_ndarray(format="rgb24", width=width), np.uint8)
+        pixels = rgb_pixels(frame, float(stream.sample_aspect_ratio or 1))
         seconds = index * period if frame.time is None else frame.time
         yield partial(Shot, _as_displayed(pixels, matrix), "rgb8", None, round(seconds * 1e9))
+
+
+def rgb_pixels(frame: VideoFrame, pixel_aspect: float) -> Pixels:
+    """Square ones."""
+    width = max(1, round(frame.width * pixel_aspect))
+    check_frame_size(width, frame.height)
+    return np.asarray(frame.to_ndarray(format="rgb24", width=width), np.uint8)
 
 
 def _frames(path: Path, container: InputContainer, stream: VideoStream, period: float) -> Iterator[VideoFrame | None]:
@@ -99,7 +106,7 @@ def _as_displayed(pixels: Pixels, matrix: list[int]) -> Pixels:
     return pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
 
 
-def write_video(path: Path, pictures: Iterable[tuple[int, Image.Image]], source: Source) -> None:
+def write_video(path: Path, pictures: Iterable[tuple[int, Image.Image]], source: Source, *, endless: bool) -> None:
     """H.264 in MP4, from pictures with their times in nanoseconds. With no picture, nothing is written."""
     pictures = iter(pictures)
     if (first := next(pictures, None)) is None:
@@ -108,7 +115,9 @@ def write_video(path: Path, pictures: Iterable[tuple[int, Image.Image]], source:
     with (
         atomic_path(path) as scratch,
         explained(f"cannot write {path}", av.FFmpegError),
-        av.open(str(scratch.absolute()), "w", "mp4") as container,
+        av.open(
+            str(scratch.absolute()), "w", "mp4", container_options=dict(_FRAGMENTS) if endless else None
+        ) as container,
     ):
         container.metadata["comment"] = VIDEO_COMMENT + source_note(path, source)
         stream = container.add_stream("libx264", _USUAL_RATE, {"preset": "veryfast", "crf": "20", "bf": "0"})

@@ -1,5 +1,7 @@
 """The names of the files that `wordepth predict` writes."""
 
+from collections.abc import Collection
+
 SUFFIXES = {
     "png": ".png",
     "npy": ".npy",
@@ -9,3 +11,7 @@ SUFFIXES = {
     "mp4": ".depth.mp4",
 }
 STAMPS_FILE = "frames.csv"
+
+
+def has_frame_files(kinds: Collection[str]) -> bool:
+    return any(kind != "mp4" for kind in kinds)

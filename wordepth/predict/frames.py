@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,9 @@ from wordepth.predict.plan import output_path
 from wordepth_runtime import DepthEstimator, Latent, Mount
 from wordepth_runtime.frames import frame_size, to_rgb
 from wordepth_runtime.lens import Geometry, Lens
+
+if TYPE_CHECKING:
+    from wordepth.predict.viewer import Scene
 
 # Indoors, a scale that reached further would leave few colours for a room.
 _INDOOR_RANGE, _INDOOR_COLOURS = 20, 10.0
@@ -34,6 +37,7 @@ class Settings:
     mask: NDArray[np.bool_] | None
     ignore_doubt: bool
     colour_limits: tuple[float, float]
+    show: bool
 
 
 class Job(NamedTuple):
@@ -56,6 +60,7 @@ class Done(NamedTuple):
     had_points: bool
     # Only for a video, whose pictures have to be written in order.
     picture: Image.Image | None
+    scene: "Scene | None"
 
 
 def usual_colour_limits(depth_range: tuple[float, float]) -> tuple[float, float]:
@@ -91,4 +96,9 @@ def process(estimator: DepthEstimator, settings: Settings, job: Job) -> Done:
             write_npy(output, result.error, job.source)
         else:
             write_depth(output, result.depth, kind, settings.colour_limits, job.source)
-    return Done(job.name, job.stem, nanoseconds, result.doubt, points is not None, picture)
+    shown = None
+    if settings.show:
+        from wordepth.predict.viewer import scene
+
+        shown = scene(job.name, to_rgb(frame, encoding), result, settings.colour_limits)
+    return Done(job.name, job.stem, nanoseconds, result.doubt, points is not None, picture, shown)

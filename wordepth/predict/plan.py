@@ -2,15 +2,19 @@
 
 import os
 import re
+import time
 from collections import Counter
 from collections.abc import Collection, Sequence
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
+from wordepth.addresses import Address
 from wordepth.media.images import IMAGE_SUFFIXES, UNREAD_SUFFIXES, files_in
 from wordepth.media.marks import Source, check_replaceable, is_our_file
 from wordepth.media.recordings import is_recording
-from wordepth.predict.formats import STAMPS_FILE, SUFFIXES
+from wordepth.predict.formats import STAMPS_FILE, SUFFIXES, has_frame_files
 from wordepth_runtime.errors import WordepthError
 
 _FRAME_FILE = re.compile(rf"(\d{{6,}})({'|'.join(map(re.escape, SUFFIXES.values()))})")
@@ -29,17 +33,46 @@ def output_path(stem: Path, kind: str) -> Path:
     return stem.with_name(stem.name + SUFFIXES[kind])
 
 
+def camera_in(inputs: Sequence[Address | Path]) -> Address | Path | None:
+    cameras = [path for path in inputs if isinstance(path, Address) or path.is_char_device()]
+    if cameras and len(inputs) > 1:
+        raise WordepthError(f"{cameras[0]} is live and has no end, so it has to be the only input")
+    if cameras and isinstance(address := cameras[0], Address):
+        if not address.startswith(("rtsp:", "rtsps:")):
+            raise WordepthError(f"cannot open {address}: an address has to start with rtsp:// or rtsps://")
+        if not address.host:
+            raise WordepthError(
+                "an address is rtsp://[USER:PASSWORD@]HOST[:PORT]/PATH, in quotes for the shell. "
+                "In a password, write / ? # [ ] @ as %2F %3F %23 %5B %5D %40"
+            )
+    return cameras[0] if cameras else None
+
+
+def claim_camera_stem(camera: Address | Path, out: Path) -> Path:
+    """What a camera saw cannot be had again, so each run gets a new folder."""
+    name = re.sub(r"[^\w.-]", "-", str(camera.host) if isinstance(camera, Address) else camera.name)
+    name += time.strftime("_%Y%m%d-%H%M%S")
+    out.mkdir(parents=True, exist_ok=True)
+    for number in count(1):
+        stem = out / (name if number == 1 else f"{name}_{number}")
+        with suppress(FileExistsError):
+            if not output_path(stem, "mp4").exists():
+                stem.mkdir()
+                break
+    return stem
+
+
 def plan(inputs: Sequence[Path], out: Path, kinds: Collection[str]) -> Plan:
     # By real location, so that an input that is named twice is done once.
     sources = {_place(source): source for path in inputs for source in _sources_in(path)}
-    if out.exists() and not out.is_dir():
+    if kinds and out.exists() and not out.is_dir():
         raise WordepthError(f"--out names a folder, and {out} is a file")
     recordings = _output_stems([source for source in sources.values() if is_recording(source)], out, kinds)
     images = _output_stems([source for source in sources.values() if source not in recordings], out, kinds)
     if images and "mp4" in kinds:
         raise WordepthError("--format mp4 is for videos and bags; for images, use --format color")
     outputs = [(output_path(stem, kind), Source(image)) for image, stem in images.items() for kind in kinds]
-    folders = recordings.values() if set(kinds) != {"mp4"} else ()
+    folders = recordings.values() if has_frame_files(kinds) else ()
     videos = [output_path(stem, "mp4") for stem in recordings.values() if "mp4" in kinds]
     for output in (*(output for output, _ in outputs), *folders, *videos):
         if output.resolve() in sources:
@@ -55,7 +88,7 @@ def check_recording(source: Source, stem: Path, kinds: Collection[str]) -> None:
     """Only an open bag tells its topic. Another input's frames are refused in any format, or the two would mix."""
     if "mp4" in kinds:
         check_replaceable(output_path(stem, "mp4"), source)
-    if set(kinds) != {"mp4"}:
+    if has_frame_files(kinds):
         if stem.is_file():
             raise WordepthError(f"the frames of {source.path} need a folder, and {stem} is a file")
         check_replaceable(stem / STAMPS_FILE)
@@ -82,7 +115,9 @@ def _place(source: Path) -> Path:
 
 def _sources_in(path: Path) -> list[Path]:
     if not path.exists():
-        raise WordepthError(f"{path} does not exist")
+        raise WordepthError(
+            f"{path} does not exist{f'; a camera is named as in /dev/video{path}' * str(path).isdecimal()}"
+        )
     if not path.is_dir():
         return [path]
     if is_recording(path):
