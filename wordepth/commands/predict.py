@@ -111,7 +111,7 @@ def run(options: argparse.Namespace) -> None:
             kinds, latent, lens, options.image_geometry, mount, mask, options.ignore_doubt, limits, show
         )
         with (
-            _viewer(options.viewer, stays=not camera) if show else nullcontext() as viewer,
+            _viewer(options.viewer, live=bool(camera)) if show else nullcontext() as viewer,
             deferred_interrupts() as stopping,
         ):
             job = PredictRun(estimator, settings, workers, tally, stopping, viewer)
@@ -123,7 +123,7 @@ def run(options: argparse.Namespace) -> None:
                 out = stem if has_frame_files(kinds) else output_path(stem, "mp4")
             if tally.written:
                 frames = counted(tally.written, "frame")
-                deed = f"Wrote depth for {frames} to {out}" if kinds else f"Showed depth for {frames}"
+                deed = f"Wrote depth for {frames} to {out}" if kinds else f"Measured {frames}"
                 print(f"{deed}, on the {estimator.backend} back end")
                 if "color" in kinds and len(images) == 1 and not recordings:
                     print(f"The picture is {output_path(next(iter(images.values())), 'color')}")
@@ -134,12 +134,12 @@ def run(options: argparse.Namespace) -> None:
         raise failure
 
 
-def _viewer(port: int | None, *, stays: bool) -> "AbstractContextManager[Viewer]":
+def _viewer(port: int | None, *, live: bool) -> "AbstractContextManager[Viewer]":
     if not find_spec("rerun_cli"):
         raise WordepthError(f"--show needs Rerun; run {install_command('show')}")
     from wordepth.predict.viewer import open_viewer
 
-    return open_viewer(port, stays=stays)
+    return open_viewer(port, live=live)
 
 
 def _port(text: str) -> int:
