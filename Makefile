@@ -100,7 +100,7 @@ cpp-lint: build/clang-format/.installed
 
 cpp-bench: cpp .venv/.demo
 	$(if $(BUNDLE),,$(error Name the bundle: make cpp-bench BUNDLE=path/to/bundle))
-	$(BIN)/python -m wordepth_bench.cpp_speed build/cpp/time_frames "$(BUNDLE)" $(BENCH_FLAGS)
+	$(BIN)/python -m wordepth_bench.features "$(BUNDLE)" --cpp build/cpp/time_frames $(BENCH_FLAGS)
 
 build/cpp-libraries/.installed:
 	$(call conda_create,$(CONDA_LIBRARIES),Or use your own libraries: make cpp ONNXRUNTIME=folder (see docs/cpp.md).)

@@ -1,14 +1,19 @@
 import json
+import re
+import sys
+from importlib.util import find_spec
 
 import onnx
 import pytest
 
-from helpers import ROBOT_BUNDLE, difference, error_of, tiny_model
+from helpers import ROBOT_BUNDLE, TINY_BUNDLE, difference, error_of, tiny_model
 from wordepth.model.checkpoint import save_checkpoint
 from wordepth.model.predictor import frame_inputs
+from wordepth_bench import features
 from wordepth_bench.cli import main
 from wordepth_bench.timing import Timing, time_in_turn
 from wordepth_bench.torch_rows import rows_for
+from wordepth_runtime.bundle import Size
 
 
 def write_peer(path, shape):
@@ -36,6 +41,29 @@ def test_the_report_as_a_table_and_as_json(bundle, tmp_path, capsys):
     )
     assert report["hardware"]["cpu"] in table
     assert report["versions"]["onnxruntime"] in table
+
+
+def test_a_peer_runs_in_openvino_too_and_nothing_is_reported_to_intel(tmp_path, capsys):
+    if not find_spec("openvino"):
+        pytest.skip("needs OpenVINO")
+    peer, out = write_peer(tmp_path / "peer.onnx", "N,3,64,64"), tmp_path / "bench.json"
+    assert main([str(ROBOT_BUNDLE), "--runs=1", "--backend=cpu", "--vs", peer, "--openvino", f"--json={out}"]) == 0
+    ours, theirs = json.loads(out.read_text())["peers"]
+    assert (ours["runtime"], theirs["file"], theirs["inputs"]) == (None, peer, ours["inputs"])
+    assert re.fullmatch(r"OpenVINO [\d.]+, (f32|bf16|f16)", theirs["runtime"])
+    assert f"peer.onnx, {theirs['runtime']}" in capsys.readouterr().out
+    assert "openvino_telemetry" not in sys.modules
+
+
+@pytest.mark.parametrize(("folder", "robot"), [(ROBOT_BUNDLE, True), (TINY_BUNDLE, False)])
+def test_each_feature_that_the_bundle_has_is_timed(folder, robot, capsys, monkeypatch):
+    small = {name: feature._replace(size=Size(64, 48)) for name, feature in features.FEATURES.items()}
+    monkeypatch.setattr(features, "FEATURES", small)
+    assert features.main([str(folder), "--runs=1", "--backend=cpu"]) == 0
+    rows = dict(re.findall(r"^(.+?) +[\d.]+ ms +([\d.]+)x$", capsys.readouterr().out, re.MULTILINE))
+    assert rows["predict"] == "1.00"
+    assert "a cloud" in rows
+    assert (rows.keys() == small.keys()) == robot
 
 
 def test_torch_rows_run_the_bundles_own_checkpoint(int8_bundle, tmp_path, capsys):

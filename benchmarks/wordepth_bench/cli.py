@@ -19,6 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         metavar="OTHER.onnx",
         help="time it in turn with ours; repeatable",
     )
+    parser.add_argument("--openvino", action="store_true", help="time each --vs graph in OpenVINO too, on the CPU")
     parser.add_argument(
         "--torch",
         nargs="?",
@@ -40,7 +41,7 @@ def _bench(options: argparse.Namespace) -> None:
     from wordepth_bench.table import format_report
 
     write_report = report_writer(options.json, "predict", "fps", "stages")
-    rivals = Rivals(options.vs, options.torch, options.skips)
+    rivals = Rivals(options.vs, options.torch, options.skips, options.openvino)
     report = measure(options.bundle, options.backend, options.threads, options.frame, options.runs, rivals)
     print(format_report(report))
     write_report(report)

@@ -9,15 +9,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
-import numpy as np
-from numpy.typing import NDArray
-from PIL import Image
 
 from wordepth_bench import machine
-from wordepth_bench.peers import open_peer
+from wordepth_bench.peers import open_in_openvino, open_peer
+from wordepth_bench.scenes import HEIGHT, PITCH, Scene
 from wordepth_bench.startup import measure_startup, peak_memory_mb
 from wordepth_bench.timing import Timing, time_in_turn
-from wordepth_runtime import DepthEstimator, Intrinsics, Mount, WordepthError
+from wordepth_runtime import DepthEstimator, Mount, WordepthError
 from wordepth_runtime.bundle import Bundle, Size
 from wordepth_runtime.comparison import depth_difference
 
@@ -34,6 +32,7 @@ class Rivals(NamedTuple):
     graphs: Sequence[Path] = ()
     checkpoint: Path | None = None
     skips: bool | None = None
+    openvino: bool = False
 
 
 class TorchResult(msgspec.Struct):
@@ -48,6 +47,8 @@ class TorchResult(msgspec.Struct):
 
 class PeerResult(msgspec.Struct):
     file: str
+    # If it is not our back end.
+    runtime: str | None
     inputs: list[str]
     time: Timing
     # Its median time over ours.
@@ -89,8 +90,8 @@ def measure(bundle: Path, backend: str, threads: int | None, size: Size | None, 
     with ExitStack() as stack:
         estimator = stack.enter_context(DepthEstimator(bundle, backend, threads))
         manifest, size = estimator.manifest, size or estimator.manifest.frame
-        frame, caption, side_runs = _real_frame(bundle, size), manifest.generic_caption, min(runs, _SIDE_RUNS)
-        camera = manifest.camera.intrinsics_for(size.width, size.height)
+        frame, camera = scene = Scene.of(Bundle(bundle), size)
+        caption, side_runs = manifest.generic_caption, min(runs, _SIDE_RUNS)
         predict = partial(estimator.predict, frame, intrinsics=camera, ignore_doubt=True)
         predict()
         startup, memory = measure_startup(bundle, estimator.backend, threads, size)
@@ -106,10 +107,12 @@ def measure(bundle: Path, backend: str, threads: int | None, size: Size | None, 
         captions, memory_with_text = time_in_turn(encodings, side_runs, "Timing captions"), peak_memory_mb()
 
         peers = {str(graph): open_peer(graph, estimator.backend, threads, stack) for graph in rivals.graphs}
+        if rivals.openvino:
+            peers |= {f"{graph} in OpenVINO": open_in_openvino(graph, threads) for graph in rivals.graphs}
         calls: dict[str, Callable[[], object]] = {"": predict}
         if manifest.takes_points:
-            calls[_GUIDED] = _guided_call(estimator, frame, camera)
-        calls |= {file: peer.call for file, peer in peers.items()}
+            calls[_GUIDED] = _guided_call(estimator, scene)
+        calls |= {name: peer.call for name, peer in peers.items()}
         device, rows = "", {}
         if rivals.checkpoint:
             from wordepth_bench.torch_rows import device_name, torch_rows
@@ -142,12 +145,13 @@ def measure(bundle: Path, backend: str, threads: int | None, size: Size | None, 
         peak_memory_with_text_mb=memory_with_text if manifest.text_graph else None,
         peers=[
             PeerResult(
-                file,
-                [f"{'x'.join(map(str, array.shape))} {array.dtype}" for array in peers[file].inputs.values()],
-                times[file],
-                times[file].p50_ms / ours.p50_ms,
+                str(peer.graph),
+                peer.runtime,
+                [f"{'x'.join(map(str, array.shape))} {array.dtype}" for array in peer.inputs.values()],
+                times[name],
+                times[name].p50_ms / ours.p50_ms,
             )
-            for file in peers
+            for name, peer in peers.items()
         ],
         torch=[
             TorchResult(name, device, times[name], times[name].p50_ms / ours.p50_ms, depth_difference(depth, depths[0]))
@@ -156,15 +160,8 @@ def measure(bundle: Path, backend: str, threads: int | None, size: Size | None, 
     )
 
 
-def _guided_call(estimator: DepthEstimator, frame: NDArray[np.uint8], camera: Intrinsics) -> Callable[[], object]:
-    measure = partial(estimator.measure, frame, intrinsics=camera, ignore_doubt=True)
-    points = np.random.default_rng(0).choice(measure().cloud().points, GUIDING_POINTS)
-    if not estimator.manifest.robot:
-        return lambda: measure(points=points)
-    mount = Mount.from_angles(height=1, pitch=15)
-    return lambda: measure(points=points, mount=mount).scan()
-
-
-def _real_frame(bundle: Path, size: Size) -> NDArray[np.uint8]:
-    photograph = Image.fromarray(Bundle(bundle).reference(["frame"])["frame"][0])
-    return np.asarray(photograph.resize((size.width, size.height)))
+def _guided_call(estimator: DepthEstimator, scene: Scene) -> Callable[[], object]:
+    points = scene.points(estimator, GUIDING_POINTS)
+    measure = partial(estimator.measure, scene.frame, intrinsics=scene.camera, points=points, ignore_doubt=True)
+    mount = Mount.from_angles(HEIGHT, PITCH)
+    return (lambda: measure(mount=mount).scan()) if estimator.manifest.robot else measure

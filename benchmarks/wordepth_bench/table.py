@@ -18,7 +18,7 @@ def format_report(report: Report) -> str:
         *_caption_misses(report),
         *(
             (
-                Path(peer.file).name,
+                ", ".join(filter(None, [Path(peer.file).name, peer.runtime])),
                 peer.time,
                 f"ours is {peer.speedup:.2f}x as fast (its input: {', '.join(peer.inputs)})",
             )
