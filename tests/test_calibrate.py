@@ -151,6 +151,12 @@ def test_tables_as_people_save_them(tmp_path, table):
     assert reading[1:] == (tmp_path / "Küche 1.jpg", 10, 20, pytest.approx(1.524), False)
 
 
+@pytest.mark.parametrize("separator", ",;\t")
+def test_a_point_marks_decimals_where_the_table_shows_that_it_does(tmp_path, separator):
+    (tmp_path / "tape.csv").write_text("image,x,y,distance\na.jpg,412.500,2,1.87".replace(",", separator))
+    assert read_tape(tmp_path / "tape.csv")[0].x == 412.5
+
+
 @pytest.mark.parametrize(
     ("table", "cause"),
     [
@@ -161,6 +167,9 @@ def test_tables_as_people_save_them(tmp_path, table):
         ("image,x,y,distance\na.jpg,-1,2,3", "the x '-1'"),
         ("image,x,y,distance\na.jpg,1,2,0", "zero"),
         ("image;x;y;distance_mm\na.jpg;1;2;1,524", "thousands or decimals"),
+        ("image;x;y;distance_cm\na.jpg;1;2;1,120", "thousands or decimals"),
+        ("image;x;y;distance_mm\na.jpg;1;2;1.524", "thousands or decimals"),
+        ("image;x;y;distance\na.jpg;1.120;2;1,87", "line 2: the point in the x '1.120'"),
         ("image,x,y,distance_paces\na.jpg,1,2,3", "no unit"),
         ("image,x,y,distance,unit\na.jpg,1,2,3,paces", "line 2: the unit 'paces'"),
         ("image,x,y,distance_m,unit\na.jpg,1,2,3,ft", "not that of the heading"),

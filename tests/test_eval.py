@@ -237,3 +237,10 @@ def test_bad_arguments_get_one_message(bundle, rgbd, tmp_path, capsys):
         ([bundle, "--data", rgbd, "--json", rgbd / "camera.json"], "not an earlier report"),
     ]:
         assert cause in error_of(wordepth("eval", *arguments), capsys)
+
+
+def test_views_may_have_the_numbers_that_a_spreadsheet_or_pandas_writes(tmp_path):
+    row = {"image": "a.jpg", "depth": "a.png", "fx": "500.5", "fy": 500.5, "cx": 320, "cy": 240}
+    (tmp_path / "views.json").write_text(json.dumps([row | {"width": 640.0, "height": 480.0}]))
+    [sample] = find_samples(DataSource(str(tmp_path)), "test")
+    assert (sample.intrinsics.fx, sample.intrinsics.size) == (500.5, (640, 480))

@@ -273,3 +273,10 @@ def test_the_mount_from_a_transform(yaw, pitch, roll):
 def test_a_frame_that_is_not_optical_gives_no_mount():
     with pytest.raises(WordepthError, match="no optical frame"):
         mount_from_pose(pose_matrix(transform(Rotation.from_euler("y", 15, degrees=True), (0, 0, 0.3))))
+
+
+def test_a_gap_in_a_list_does_not_shift_the_coefficients(tmp_path):
+    path = tmp_path / "camera.yaml"
+    path.write_text("{K: [130, 130, 80, 60], distortion_model: plumb_bob, D: [-0.2, null, 0.001, 0, 0], tags: [null]}")
+    with pytest.raises(WordepthError, match=r"D holds '-0\.2 null"):
+        read_lens(path)

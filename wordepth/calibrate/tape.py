@@ -33,7 +33,8 @@ _UNITS = "m, cm, mm, ft, in or yd"
 _ALSO_WORDS = {"in", "foot", "yard"}
 _UNIT_HEADINGS = {"unit", "units", "uom"}
 _NUMBER = re.compile(r"\+?((?:\d{1,30}(?:[.,]\d{0,30})?|[.,]\d+)(?:e[-+]?\d{1,2})?)\s*([a-z]*)")
-_MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
+_MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
+_SURELY_DECIMAL = re.compile(r"\d\.(\d{1,2}|\d{4,})(?!\d)")
 
 
 class Reading(NamedTuple):
@@ -73,7 +74,11 @@ def read_tape(path: Path) -> list[Reading]:
         # Not after a number, as in "35 mm lens".
         words = set(re.findall(r"(?<![\d.])(?<!\d )\b[a-z]+", " ".join(remarks).lower())) - _ALSO_WORDS
         units = {_METRES_IN[word] for word in words & _METRES_IN.keys()}
-        return [_reading(place, path.parent, header, row, columns, units) for place, row in lines]
+        places = {at for name, at in columns.items() if name != "image"}
+        # Where the decimal mark is a comma, spreadsheets group thousands with a point.
+        numbers = " ".join(cell for _, row in lines for at, cell in enumerate(row) if at in places)
+        unsure = "," if separator == "," or _SURELY_DECIMAL.search(numbers) else ",."
+        return [_reading(place, path.parent, header, row, columns, units, unsure) for place, row in lines]
     raise WordepthError(f"{path} has no header line with the columns image, x, y and distance")
 
 
@@ -117,9 +122,15 @@ def _columns(header: list[str], path: Path) -> dict[str, int] | None:
 
 
 def _reading(
-    place: str, folder: Path, header: list[str], row: list[str], columns: dict[str, int], remarked: set[float]
+    place: str,
+    folder: Path,
+    header: list[str],
+    row: list[str],
+    columns: dict[str, int],
+    remarked: set[float],
+    unsure: str,
 ) -> Reading:
-    """`remarked` has the units that a title or a comment speaks of, in metres."""
+    """`remarked` has the units that a title or a comment speaks of, in metres. `unsure` marks may group thousands."""
     if len(row) <= max(columns.values()):
         raise WordepthError(f"{place} has fewer cells than the header")
     if any(cell and not heading for cell, heading in zip(row, chain(header, repeat("")), strict=False)):
@@ -143,8 +154,8 @@ def _reading(
         raise WordepthError(
             f"{place}: the table speaks of a unit other than metres; put the unit in the heading, as in distance_cm"
         )
-    x, y = (_number(cells[name], {"": 1, "px": 1}, place, name) for name in "xy")
-    metres = _number(cells["distance"], {"": max(stated, default=1), **_METRES_IN}, place, "distance")
+    x, y = (_number(cells[name], {"": 1, "px": 1}, place, name, unsure) for name in "xy")
+    metres = _number(cells["distance"], {"": max(stated, default=1), **_METRES_IN}, place, "distance", unsure)
     if metres == 0:
         raise WordepthError(f"{place}: the distance is zero")
     if not cells["image"]:
@@ -157,11 +168,13 @@ def _is_unit_heading(heading: str) -> bool:
     return not _UNIT_HEADINGS.isdisjoint(_words(heading))
 
 
-def _number(cell: str, units: dict[str, float], place: str, name: str) -> float:
+def _number(cell: str, units: dict[str, float], place: str, name: str, unsure: str) -> float:
     match = _NUMBER.fullmatch(cell.lower())
     if not match or match[2] not in units:
         raise WordepthError(f"{place}: the {name} {cell!r} is not a number from zero up")
-    # No tape reads a thousand metres, so there the comma is a decimal one.
-    if _MAYBE_THOUSANDS.fullmatch(match[1]) and (name != "distance" or units[match[2]] < 0.01):
-        raise WordepthError(f"{place}: the comma in the {name} {cell!r} may mark thousands or decimals; leave it out")
+    # No tape reads a thousand metres, so there the mark is a decimal one.
+    grouped = _MAYBE_THOUSANDS.fullmatch(match[1])
+    if grouped and grouped[1] in unsure and (name != "distance" or units[match[2]] <= 0.01):
+        mark = "comma" if grouped[1] == "," else "point"
+        raise WordepthError(f"{place}: the {mark} in the {name} {cell!r} may mark thousands or decimals; leave it out")
     return float(match[1].replace(",", ".")) * units[match[2]]

@@ -37,7 +37,7 @@ class View(msgspec.Struct):
 def read_views(root: Path, depth_root: Path, protocol: Protocol) -> list[Sample]:
     path = root / VIEWS_FILE
     with explained(f"cannot use {path}", msgspec.DecodeError, RecursionError):
-        views = msgspec.json.decode(read_text(path), type=list[View])
+        views = msgspec.json.decode(read_text(path), type=list[View], strict=False)
     samples = []
     for view in views:
         try:

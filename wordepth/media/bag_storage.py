@@ -76,7 +76,7 @@ def open_storage(path: Path) -> Iterator[Bag]:
 
 def _files_of(folder: Path) -> list[Path]:
     listed = []
-    with suppress(WordepthError, yaml.YAMLError, LookupError, TypeError):
+    with suppress(WordepthError, yaml.YAMLError, LookupError, TypeError, ValueError, RecursionError):
         metadata = yaml.safe_load(read_text(folder / "metadata.yaml"))["rosbag2_bagfile_information"]
         listed = [folder / Path(name).name for name in metadata["relative_file_paths"]]
     if missing := [file.name for file in listed if not file.exists()]:

@@ -111,7 +111,10 @@ class _Flattener:
             return [] if tree.strip().lower() in _NOTHING else [tree.strip()]
         if isinstance(tree, list):
             places = ((*path, str(at)) if isinstance(item, tuple) else path for at, item in enumerate(tree))
-            return [v for place, item in zip(places, tree, strict=True) for v in self._values(place, item, depth + 1)]
+            parts = [self._values(place, item, depth + 1) for place, item in zip(places, tree, strict=True)]
+            # A gap keeps its place, or the numbers after it would take on another meaning.
+            gap = ["null"] if any(parts) else []
+            return [v for item, part in zip(tree, parts, strict=True) for v in part or gap * isinstance(item, str)]
         if (fields := dict(tree)).keys() <= {"type_id", "rows", "cols", "dt", "data"} and "data" in fields:
             return self._values(path, fields["data"], depth + 1)
         for key, value in tree:
