@@ -15,8 +15,9 @@ from wordepth_runtime.frames import Frame, checked_frame
 
 Map = NDArray[np.float32]
 
-_PIXELS_A_BAND = 2**18
-_BANDS_KEPT = 16
+_PIXELS_A_BAND = 2**16
+# Those of a 4K frame and its scan. With fewer, each frame would work out all its rays again.
+_BANDS_KEPT = 132
 # Along the long side: about as many as the network resolves.
 _CELLS = 200
 # A veil recedes this many metres for each metre across, and its bound is this much wider than the frame's median.
@@ -88,14 +89,16 @@ def cloud_bands(
     for first in range(0, len(all_rows), rows_a_band):
         rows = all_rows[first : first + rows_a_band]
         band = np.s_[rows.start : rows.stop : stride, ::stride]
-        rays, metres = grid_rays(rows, columns, intrinsics, distortion), mark_limits(depth[band], depth_range).ravel()
-        kept = np.flatnonzero(np.isfinite(metres * rays[:, 0]) & ~veil.at(rows, columns))
+        metres = mark_limits(depth[band], depth_range).ravel()
+        with np.errstate(invalid="ignore"):  # Infinity on the optical axis.
+            x, y = _slopes(rows, columns, intrinsics, distortion) * metres
+        kept = np.flatnonzero(np.isfinite(x) & ~veil.at(rows, columns))
         colours = None
         if pixels is not None and colour is not None:
-            colours = pixels[band].reshape(len(rays), -1).take(kept, 0)
+            colours = pixels[band].reshape(len(metres), -1).take(kept, 0)
             if encoding != "rgb8":
                 colours = (colours.astype(np.float32) @ colour[:-1] + (colour[-1] + 0.5)).clip(0, 255).astype(np.uint8)
-        yield PointCloud(rays.take(kept, 0) * metres.take(kept)[:, None], colours)
+        yield PointCloud(np.stack([axis.take(kept) for axis in (x, y, metres)], 1), colours)
 
 
 def check_maps(depth: Map, error: Map | None, intrinsics: Intrinsics) -> None:
@@ -113,11 +116,17 @@ def cell_size(depth: Map) -> int:
     return max(1, max(depth.shape) // _CELLS)
 
 
-@lru_cache(_BANDS_KEPT)
 def grid_rays(rows: range, columns: range, intrinsics: Intrinsics, distortion: Distortion | None) -> Map:
     """[rows * columns, 3], with NaN where the lens model has no ray."""
+    x, y = _slopes(rows, columns, intrinsics, distortion)
+    return np.stack([x, y, np.ones_like(x)], 1)
+
+
+@lru_cache(_BANDS_KEPT)
+def _slopes(rows: range, columns: range, intrinsics: Intrinsics, distortion: Distortion | None) -> Map:
+    """x/z and y/z: [2, rows * columns]."""
     across, down = np.meshgrid(*(np.arange(a.start, a.stop, a.step, dtype=np.float64) for a in (columns, rows)))
-    return pixel_rays(across.ravel(), down.ravel(), intrinsics, distortion).astype(np.float32)
+    return pixel_rays(across.ravel(), down.ravel(), intrinsics, distortion).T[:2].astype(np.float32, "C")
 
 
 class Veil:

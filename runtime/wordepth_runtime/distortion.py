@@ -101,7 +101,7 @@ def pixel_rays(
 
 
 def _radial(x: Coordinates, y: Coordinates, old: Coordinates, new: Coordinates) -> tuple[Coordinates, Coordinates]:
-    radius = np.maximum(np.hypot(x, y), 1e-12)
+    radius = np.maximum(np.sqrt(x * x + y * y), 1e-12)
     stretch = np.interp(radius, old, new, right=np.nan) / radius
     return x * stretch, y * stretch
 

@@ -2,7 +2,9 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +22,7 @@ _WATCHED_RANGE = 5.0
 # The shares of the space between the two heights, and of the floor that the camera can reach, that it has to show.
 _WATCHED_SHARE, _FLOOR_SHARE = 0.8, 0.7
 _TINY = 1e-9
+_CAMERAS_KEPT = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,30 +71,55 @@ def scan(
     check_maps(depth, error, intrinsics)
     cell = cell_size(depth)
     rows, columns = (range(min(cell // 2, side - 1), side, cell) for side in depth.shape)
-    rays = grid_rays(rows, columns, intrinsics, distortion)
-    has_ray = np.isfinite(rays[:, 0])
-    ahead, left, rise = level_axes(mount) @ rays[has_ray].T.astype(np.float64)
-    metres = depth[rows.start :: cell, columns.start :: cell].ravel()[has_ray].astype(np.float64)
+    view = _view(rows, columns, intrinsics, distortion, mount, min_height, max_height)
+    metres = depth[rows.start :: cell, columns.start :: cell].ravel()[view.has_ray].astype(np.float64)
     metres[~((metres > 0) & (metres < np.inf))] = np.nan
-
-    beams = np.floor(np.arctan2(left, ahead) / _ANGLE_INCREMENT + 0.5).astype(np.int64)
-    first, count = int(beams.min()), int(beams.max() - beams.min()) + 1
-    beams -= first
-    run = np.maximum(np.sqrt(ahead * ahead + left * left), _TINY)
-    distance, height = metres * run, mount.height + metres * rise
-    solid = ~Veil(depth, error, intrinsics).at(rows, columns)[has_ray]
+    distance, height, count = metres * view.run, mount.height + metres * view.rise, len(view.crossed)
+    solid = ~Veil(depth, error, intrinsics).at(rows, columns)[view.has_ray]
     obstacle = solid & (height >= min_height) & (height <= max_height)
     ranges = np.full(count, np.inf)
-    np.minimum.at(ranges, beams[obstacle], distance[obstacle])
+    np.minimum.at(ranges, view.beams[obstacle], distance[obstacle])
 
-    # Each ray runs between the two heights from `enters` to `leaves`, and shows that stretch up to its reading.
-    slope = np.where(np.abs(rise) < _TINY, _TINY, rise) / run
-    low, high = (((level - mount.height) / slope).clip(0, _WATCHED_RANGE) for level in (min_height, max_height))
-    enters, leaves = np.minimum(low, high), np.maximum(low, high)
-    shown = np.nan_to_num(distance).clip(enters, leaves) - enters
-    watched = np.bincount(beams, shown, count) > _WATCHED_SHARE * np.bincount(beams, leaves - enters, count)
+    # Each ray shows its stretch between the two heights up to its reading, and none of it without one.
+    shown = np.minimum(np.fmax(distance, view.enters), view.leaves) - view.enters
+    watched = np.bincount(view.beams, shown, count) > _WATCHED_SHARE * view.crossed
     # The picture's lower corners look along directions in which they show only the nearest floor.
-    reach = min(_WATCHED_RANGE, (mount.height / -slope[slope < 0]).max(initial=0))
-    floor_seen = np.bincount(beams[(height < min_height) & (distance >= _FLOOR_SHARE * reach)], minlength=count) > 0
+    far_floor = (height < min_height) & (distance >= _FLOOR_SHARE * view.reach)
+    floor_seen = np.bincount(view.beams[far_floor], minlength=count) > 0
     ranges[np.isinf(ranges) & ~(watched & floor_seen)] = np.nan
-    return Scan(ranges.astype(np.float32), first * _ANGLE_INCREMENT, _ANGLE_INCREMENT)
+    return Scan(ranges.astype(np.float32), view.first_beam * _ANGLE_INCREMENT, _ANGLE_INCREMENT)
+
+
+class _View(NamedTuple):
+    """What does not depend on the depth, and so serves every frame of a fixed camera."""
+
+    has_ray: NDArray[np.bool_]
+    first_beam: int
+    # For each ray: its beam, and how far it goes along the floor and up in a metre of depth.
+    beams: NDArray[np.int64]
+    run: NDArray[np.float64]
+    rise: NDArray[np.float64]
+    # It runs between the two heights from here to there, and `crossed` sums that for each beam.
+    enters: NDArray[np.float64]
+    leaves: NDArray[np.float64]
+    crossed: NDArray[Any]
+    # The farthest floor that the camera could show.
+    reach: float
+
+
+@lru_cache(_CAMERAS_KEPT)
+def _view(
+    rows: range, columns: range, lens: Intrinsics, distortion: Distortion | None, mount: Mount, *heights: float
+) -> _View:
+    rays = grid_rays(rows, columns, lens, distortion)
+    has_ray = np.isfinite(rays[:, 0])
+    ahead, left, rise = level_axes(mount) @ rays.compress(has_ray, 0).T.astype(np.float64)
+    beams = np.floor(np.arctan2(left, ahead) / _ANGLE_INCREMENT + 0.5).astype(np.int64)
+    first = int(beams.min())
+    beams -= first
+    run = np.maximum(np.sqrt(ahead * ahead + left * left), _TINY)
+    slope = np.where(np.abs(rise) < _TINY, _TINY, rise) / run
+    low, high = (((level - mount.height) / slope).clip(0, _WATCHED_RANGE) for level in heights)
+    enters, leaves = np.minimum(low, high), np.maximum(low, high)
+    reach = min(_WATCHED_RANGE, (mount.height / -slope[slope < 0]).max(initial=0))
+    return _View(has_ray, first, beams, run, rise, enters, leaves, np.bincount(beams, leaves - enters), reach)

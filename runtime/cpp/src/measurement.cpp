@@ -106,6 +106,7 @@ std::vector<Point> Measurement::cloud(int stride) const {
     const Pixels pixels(*this);
     const int step = std::min(stride, std::max(pixels.width, pixels.height));
     std::vector<Point> points;
+    points.reserve(static_cast<std::size_t>(((pixels.width - 1) / step + 1) * ((pixels.height - 1) / step + 1)));
     for (int row = 0; row < pixels.height; row += step) {
         for (int column = 0; column < pixels.width; column += step) {
             const float metres = pixels.metres(column, row);
