@@ -71,7 +71,7 @@ def _layout(live: bool) -> views.Blueprint:
 class Viewer:
     def __init__(self, port: int, *, live: bool) -> None:
         self.shown, self.closed = 0, False
-        self._port, self._behind, self._missed = port, False, 0
+        self._behind, self._missed = False, 0
         self._stream = rr.RecordingStream("wordepth")
         self._stream.connect_grpc(f"rerun+http://{LOOPBACK}:{port}/relay")
         self._stream.send_blueprint(_layout(live))
@@ -92,8 +92,8 @@ class Viewer:
         try:
             self._stream.flush(timeout_sec=seconds)
             self._behind = False
-        except RuntimeError:
-            self._behind, self.closed = True, not listens(self._port)
+        except RuntimeError as error:  # Rerun has one type for a time-out and for a connection that is gone.
+            self._behind, self.closed = True, "severed" in str(error)
             if self.closed:
                 say("The viewer was closed.")
         return not self._behind

@@ -18,7 +18,7 @@ from wordepth_runtime.errors import WordepthError
 LOOPBACK = "127.0.0.1"
 # Past its limit the viewer forgets the oldest frames. The welcome screen would fetch Rerun's examples.
 _OPTIONS = ("--bind", LOOPBACK, "--memory-limit", "1GB", "--server-memory-limit", "64MB", "--hide-welcome-screen")
-# CI is the one switch for Rerun's analytics and its check for updates that leaves the user's settings alone.
+# CI is the one switch for Rerun's analytics that leaves the user's settings alone.
 _ENVIRONMENT = {"CI": "true", "TELEMETRY_ENABLED": "false", "RUST_LOG": "error", "NO_COLOR": "1"}
 _START_SECONDS = 60
 
