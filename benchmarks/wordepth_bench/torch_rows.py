@@ -80,11 +80,10 @@ def _frame_to_depth(model: WorDepth, grid: Grid, inputs: Tensors, device: str) -
 
 def _in_fp16(model: WorDepth) -> WorDepth:
     """As in an FP16 bundle, the framing, the fits and the metres stay FP32."""
-
     in_blocks = {part for block in model.modules() if isinstance(block, Block) for part in block.modules()}
     for part in model.half().modules():
         if isinstance(part, nn.Conv2d):
-            part.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            part.to(memory_format=torch.channels_last)
         if isinstance(part, nn.Conv2d | nn.Linear) and part not in in_blocks:
             part.register_forward_pre_hook(_halved)
     return model

@@ -17,7 +17,7 @@ def driving_faults(
     depth: NDArray[np.float32], bound: NDArray[np.float32], truth: NDArray[np.float32], lens: Intrinsics, mount: Mount
 ) -> dict[str, tuple[int, int]]:
     """For each kind of fault, how many pixels or beams have it, and how many could. `truth` is NaN where unknown."""
-    ahead, left, rise = level_axes(mount) @ grid_rays(*map(range, truth.shape), lens, None).T
+    ahead, left, rise = level_axes(mount) @ grid_rays(range(truth.shape[0]), range(truth.shape[1]), lens, None).T
     height, true_height = (mount.height + metres.ravel() * rise for metres in (depth, truth))
     near, stands = truth.ravel() * np.hypot(ahead, left) < _RANGE, height > _OBSTACLE_FROM
     floor = near & (np.abs(true_height) < _FLOOR_THICKNESS)
