@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from wordepth.commands.common import add_data, add_skips, data_source, say
-from wordepth.training.presets import PRESETS, configured, preset_for
+from wordepth.training.presets import PRESETS, as_robot, configured, preset_for
 from wordepth_runtime.errors import WordepthError, explained
 
 
@@ -66,7 +66,7 @@ def run(options: argparse.Namespace) -> None:
     if start:
         if recipe.model.robot and not start.config.robot:
             with explained(f"--preset {options.preset} cannot go on from {options.init}", ValueError):
-                config = msgspec.structs.replace(start.config, robot=True, depth_range=recipe.model.depth_range)
+                config = as_robot(start.config)
             torch.manual_seed(recipe.seed)
             start = start.grown(config)
         recipe = msgspec.structs.replace(recipe, model=start.config)

@@ -60,6 +60,14 @@ def _paper(model: ModelConfig, batch_size: int, brightness: tuple[float, float],
     )
 
 
+def as_robot(model: ModelConfig) -> ModelConfig:
+    """With a robot's heads, range and details. A network of one's own sizes keeps them."""
+    network = model.network
+    if isinstance(network, VitConfig) and network.patches == VitConfig().patches:
+        network = msgspec.structs.replace(network, patches={"low": 108, "medium": 192, "high": 432})
+    return msgspec.structs.replace(model, network=network, robot=True, depth_range=(0.05, 20.0))
+
+
 # The shipped weights' stages. The second and third need a teacher and photographs, and the robot's rendered views.
 _INDOOR = Recipe(model=ModelConfig(denoise=True))
 _POLISH = msgspec.structs.replace(
@@ -85,7 +93,7 @@ _DISTIL = msgspec.structs.replace(
     seed=2,
 )
 _ROBOT = Recipe(
-    model=msgspec.structs.replace(_INDOOR.model, robot=True, depth_range=(0.05, 20.0)),
+    model=as_robot(_INDOOR.model),
     epochs=7,
     batch_size=7,
     text_ratio=0.03,
@@ -93,9 +101,10 @@ _ROBOT = Recipe(
     head_rate=5e-4,
     text_rate=7e-4,
     final_rate_share=0.4,
-    sizes=((130, 0.85), (221, 0.15)),
+    sizes=((108, 0.8), (192, 0.2)),
     view_share=0.72,
     frozen_blocks=4,
+    precision="no",
     doubt_frames=0,
     loss=LossConfig(form="absolute", gamma=0.5),
     augmentation=Augmentation(frame_scale=(1, 1.7), min_crop=0.68, generic_caption_share=0.3, wrong_caption_share=0.05),
@@ -109,7 +118,7 @@ _ROBOT_POLISH = msgspec.structs.replace(
     head_rate=2.2e-4,
     text_rate=2.5e-4,
     final_rate_share=0.01,
-    sizes=((130, 0.22), (221, 0.4), (300, 0.32), (432, 0.06)),
+    sizes=((108, 0.25), (192, 0.63), (300, 0.05), (432, 0.07)),
     view_share=0.57,
     doubt_frames=4800,
     seed=4,
