@@ -14,7 +14,7 @@ from wordepth.training.recipe import Recipe
 _VAGUENESS = 0.15
 # A place counts as small or large by its farthest depths, in metres.
 _SMALL_UP_TO, _LARGE_FROM = 3.5, 5.5
-_LESSON, _LESSON_NOISE = 64, 0.12
+_LESSON_NOISE = 0.12
 
 
 def viewpoints_of(recipe: Recipe) -> tuple[Viewpoint, ...]:
@@ -53,7 +53,8 @@ class Captions:
         """Captions' features, with the height that each gives or 0. They need no frame, so a step can take many."""
         if not self._viewpoints:
             return ()
-        composed = [self._viewpoints[index] for index in random.integers(len(self._viewpoints), size=_LESSON)]
+        drawn = random.integers(len(self._viewpoints), size=self._recipe.captions_a_step)
+        composed = [self._viewpoints[index] for index in drawn]
         plain = [None, *(self._measured[index].caption for index in random.integers(len(self._measured), size=7))]
         features = self.features([*(viewpoint.caption for viewpoint in composed), *plain])
         heights = torch.tensor([viewpoint.height or 0.0 for viewpoint in composed] + [0.0] * len(plain))

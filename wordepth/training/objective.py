@@ -11,8 +11,6 @@ from wordepth.training.losses import depth_loss, kl_divergence, log_error, scale
 from wordepth.training.recipe import LossConfig, Recipe
 from wordepth.training.robot_losses import caption_loss, map_losses
 
-_CAPTION_WEIGHT = 0.1
-
 
 class Objective(nn.Module):
     """A module, because data-parallel training has to see the whole step as one forward pass."""
@@ -53,7 +51,7 @@ class Objective(nn.Module):
             loss = loss + map_losses(maps, error, valid, batch.truth, robot.void, robot.true)
         if robot and robot.lesson:
             features, heights = robot.lesson
-            loss = loss + _CAPTION_WEIGHT * caption_loss(
+            loss = loss + weights.caption_weight * caption_loss(
                 self.model.caption_head.read(self.model.text_vae(features).mu), heights
             )
         return loss

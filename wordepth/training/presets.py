@@ -94,7 +94,7 @@ _DISTIL = msgspec.structs.replace(
 )
 _ROBOT = Recipe(
     model=as_robot(_INDOOR.model),
-    epochs=7,
+    epochs=2.7,
     batch_size=7,
     text_ratio=0.03,
     backbone_rate=3e-4,
@@ -112,15 +112,17 @@ _ROBOT = Recipe(
 )
 _ROBOT_POLISH = msgspec.structs.replace(
     _ROBOT,
-    epochs=8.5,
+    epochs=4,
     text_ratio=0.04,
     backbone_rate=1.5e-4,
     head_rate=2.2e-4,
-    text_rate=2.5e-4,
+    text_rate=5e-4,
     final_rate_share=0.01,
-    sizes=((108, 0.25), (192, 0.63), (300, 0.05), (432, 0.07)),
+    sizes=((108, 0.3), (192, 0.62), (432, 0.08)),
     view_share=0.57,
-    doubt_frames=4800,
+    captions_a_step=384,
+    doubt_frames=3200,
+    loss=msgspec.structs.replace(_ROBOT.loss, caption_weight=0.3),
     seed=4,
 )
 

@@ -75,6 +75,8 @@ class LossConfig(Config, frozen=True):
     gradient_weight: Weight = 0.12
     text_kl_weight: Weight = 1e-3
     image_kl_weight: Weight = 1e-4
+    # Of the height that a robot's model reads from a caption.
+    caption_weight: Weight = 0.1
 
 
 class ProbeConfig(Config, frozen=True):
@@ -119,6 +121,8 @@ class Recipe(Config, frozen=True):
     view_share: Share = 0.62
     # How many captions are composed to teach a robot's model heights and sizes.
     viewpoint_captions: Annotated[int, msgspec.Meta(ge=0, le=100_000)] = 3000
+    # How many of them a step learns heights from.
+    captions_a_step: Count = 64
     # The ViT's first blocks that are left as they are.
     frozen_blocks: Annotated[int, msgspec.Meta(ge=0)] = 0
     # Frames that a robot's doubts are fitted to, after the last step.
