@@ -33,7 +33,8 @@ class FixedWindowAttention(nn.Module):
 
         bias = source.relative_position_bias_table[source.offsets].permute(2, 0, 1)[None]
         if source.roll:  # Each window then has its own, so windows and heads share an axis.
-            bias = (bias + roll_mask_for(height, width, window, device)).flatten(0, 1)[None]
+            # The exponential of the mask's own -100 is a denormal number, which an Intel CPU is very slow to multiply.
+            bias = (bias + 2 * roll_mask_for(height, width, window, device)).flatten(0, 1)[None]
         self.register_buffer("bias", bias.contiguous())
 
     def forward(self, tokens: Tensor, roll_mask: Tensor) -> Tensor:
