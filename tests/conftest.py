@@ -94,6 +94,7 @@ def estimator(bundle):
 
 @pytest.fixture(scope="session")
 def photo_depth(estimator, photo):
-    depth = estimator.predict(photo, KITCHEN)
-    assert np.nanmax(depth) - np.nanmin(depth) > 0.5
-    return depth
+    result = estimator.measure(photo, KITCHEN)
+    assert result.doubt is None, "the shipped weights doubt the demo's photograph"
+    assert np.nanmax(result.depth) - np.nanmin(result.depth) > 0.5
+    return result.depth

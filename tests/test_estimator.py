@@ -3,6 +3,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -86,10 +87,9 @@ def test_encodings_and_strides_give_the_same_depth(estimator, photo, photo_depth
         ("rgb8", np.pad(photo, ((0, 0), (0, 27), (0, 0)))[:, :741]),
     ]:
         assert difference(estimator.predict(frame, KITCHEN, encoding=encoding), photo_depth) < 1e-5
-    grey = photo[:, :, 1]
-    mono = estimator.predict(grey, KITCHEN, encoding="mono8")
-    assert difference(mono, estimator.predict(np.dstack([grey] * 3), KITCHEN)) < 1e-5
-    assert difference(estimator.predict(photo, KITCHEN, encoding="bgr8"), photo_depth) > 1e-3
+    grey, predict = photo[:, :, 1], partial(estimator.predict, caption=KITCHEN, ignore_doubt=True)
+    assert difference(predict(grey, encoding="mono8"), predict(np.dstack([grey] * 3))) < 1e-5
+    assert difference(predict(photo, encoding="bgr8"), photo_depth) > 1e-3
 
 
 @given(st.integers(1, 2000), st.integers(1, 1200))
@@ -127,17 +127,17 @@ def test_a_batch_gives_each_frame_its_own_caption_and_camera(estimator, photo):
     ]
     frames, captions, cameras = zip(*jobs, strict=True)
     for depth, (frame, caption, camera) in zip(
-        estimator.predict_batch(frames, captions, intrinsics=cameras), jobs, strict=True
+        estimator.predict_batch(frames, captions, intrinsics=cameras, ignore_doubt=True), jobs, strict=True
     ):
-        assert difference(depth, estimator.predict(frame, caption, intrinsics=camera)) < 1e-5
+        assert difference(depth, estimator.predict(frame, caption, intrinsics=camera, ignore_doubt=True)) < 1e-5
 
 
 def test_threads_get_the_same_depth(estimator, photo):
     jobs = [(photo[:, : 300 + 50 * step], f"A room with {step % 3} chairs.") for step in range(8)]
     with ThreadPoolExecutor(4) as pool:
-        together = list(pool.map(lambda job: estimator.predict(*job), jobs))
+        together = list(pool.map(lambda job: estimator.predict(*job, ignore_doubt=True), jobs))
     for depth, job in zip(together, jobs, strict=True):
-        np.testing.assert_array_equal(depth, estimator.predict(*job))
+        np.testing.assert_array_equal(depth, estimator.predict(*job, ignore_doubt=True))
 
 
 def test_the_cache_is_bounded_and_never_holds_up_a_frame(bundle, monkeypatch):

@@ -71,8 +71,8 @@ def test_padded_rows_change_nothing(encoding, pairs_across, pairs_down, padding,
 def test_mono16_gives_the_depth_of_mono8(estimator, photo, dtype):
     grey = photo[:, :, 1]
     deep = (grey.astype(np.uint16) * 256).astype(dtype)
-    depth = estimator.predict(np.pad(deep, ((0, 0), (0, 3)))[:, :-3], KITCHEN, encoding="mono16")
-    assert difference(depth, estimator.predict(grey, KITCHEN, encoding="mono8")) < 0.005
+    depth = estimator.predict(np.pad(deep, ((0, 0), (0, 3)))[:, :-3], KITCHEN, encoding="mono16", ignore_doubt=True)
+    assert difference(depth, estimator.predict(grey, KITCHEN, encoding="mono8", ignore_doubt=True)) < 0.005
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ def test_it_is_near_the_checkpoint_on_a_frame_that_export_never_saw(int8_bundle,
     expected = TorchPredictor(model, TextTower(model.config.text).features([KITCHEN]), "low")(frame, KITCHEN, None)
     with DepthEstimator(int8_bundle) as estimator:
         assert estimator.backend == "cpu"
-        assert 1e-4 < difference(estimator.predict(frame, KITCHEN), expected) < 0.02
+        assert 1e-4 < difference(estimator.predict(frame, KITCHEN, ignore_doubt=True), expected) < 0.02
     assert (int8_bundle / "sampler.onnx").stat().st_size < 30e6
 
 

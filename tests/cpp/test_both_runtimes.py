@@ -78,9 +78,10 @@ def test_depth_at_any_size(cpp, estimator, photo, width, height):
 
 
 def test_depth_of_a_batch_with_its_own_captions_and_cameras(cpp, estimator, photo):
-    frames, cameras = [photo, photo[:, ::-1], photo // 4], [None, PHOTO_CAMERA, None]
+    frames = [photo, photo[:, ::-1], photo // 4]
+    options = {"intrinsics": [None, PHOTO_CAMERA, None], "ignore_doubt": True}
     ours, theirs = (
-        runtime.predict_batch(frames, [runtime.encode(KITCHEN), "An office.", "Un café étroit."], intrinsics=cameras)
+        runtime.predict_batch(frames, [runtime.encode(KITCHEN), "An office.", "Un café étroit."], **options)
         for runtime in (cpp, estimator)
     )
     assert_same_maps(ours, theirs)

@@ -142,9 +142,9 @@ def test_encoding_never_holds_up_a_frame(cpp_build, bundle_copy, photo, photo_de
 
 def test_threads_get_the_same_depth(cpp, photo):
     jobs = [([photo[:, : 300 + 50 * step]], f"A hall with {step % 3} doors.") for step in range(6)]
-    running = [cpp.start_batch(*job) for job in jobs]
+    running = [cpp.start_batch(*job, ignore_doubt=True) for job in jobs]
     for depth, job in zip(running, jobs, strict=True):
-        np.testing.assert_array_equal(depth(), cpp.predict_batch(*job))
+        np.testing.assert_array_equal(depth(), cpp.predict_batch(*job, ignore_doubt=True))
 
 
 @pytest.mark.parametrize(("encoding", "batch"), [("bgr8", 1), ("nv12", 2)])

@@ -62,7 +62,7 @@ def test_frames_replay_a_cuda_graph_in_fixed_buffers(events, bundle, cpp, photo)
         assert (trt.backend, trt.call("warnings")["warnings"]) == ("tensorrt", [])
         assert "load text_vae" not in events()
         frame = photo[:480, :640]
-        assert difference(trt.predict(frame, KITCHEN), cpp.predict(frame, KITCHEN)) < 1e-5
+        assert difference(*(runtime.predict(frame, KITCHEN, ignore_doubt=True) for runtime in (trt, cpp))) < 1e-5
         assert events() == {"replay": 1}
 
         # Seven new shapes, and six keep a CUDA graph. The last is the first again.
