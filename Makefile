@@ -8,7 +8,7 @@ demo: .venv/.demo
 	$(BIN)/python examples/demo.py build/demo/bundle build/demo/demo.jpg
 
 test: .venv/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-slow: .venv/.dev
 	$(BIN)/pytest -m slow

@@ -5,6 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import skimage.data
+import torch
+from filelock import FileLock
 from hypothesis import settings
 
 from helpers import KITCHEN, export, write_rgbd_folder
@@ -13,6 +15,15 @@ from wordepth_runtime.backends.gpu import gpu_name
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """Each of xdist's workers keeps to its own cores, since torch's and ONNX Runtime's threads spin as they wait."""
+    if (worker := getattr(config, "workerinput", None)) and hasattr(os, "sched_setaffinity"):
+        cores = sorted(os.sched_getaffinity(0))
+        if own := cores[int(worker["workerid"].removeprefix("gw")) :: worker["workercount"]]:
+            os.sched_setaffinity(0, own)
+            torch.set_num_threads(len(own))
 
 
 def pytest_runtest_setup(item):
@@ -49,12 +60,14 @@ def rgbd(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def exported(tmp_path_factory):
-    """Exports take minutes. WORDEPTH_TEST_BUNDLES names a folder that keeps them; empty it when export changes."""
-    folder = Path(os.environ.get("WORDEPTH_TEST_BUNDLES") or tmp_path_factory.mktemp("bundles"))
+def exported(tmp_path_factory, worker_id):
+    """An export takes a minute, so the workers share them."""
+    own = tmp_path_factory.getbasetemp()
+    folder = Path(os.environ.get("WORDEPTH_TEST_BUNDLES") or (own if worker_id == "master" else own.parent) / "bundles")
 
     def bundle(name, *options):
-        return folder / name if (folder / name).exists() else export(folder / name, *options)
+        with FileLock(folder / f"{name}.lock"):
+            return folder / name if (folder / name).exists() else export(folder / name, *options)
 
     return bundle
 
@@ -74,7 +87,7 @@ def fp16_bundle(exported):
 
 @pytest.fixture(scope="session")
 def int8_bundle(exported):
-    return exported("int8", "--int8", "--detail", "low", "--caption", KITCHEN)
+    return exported("int8", "--int8", "--detail", "low", "--caption", KITCHEN, "--no-text-graph")
 
 
 @pytest.fixture

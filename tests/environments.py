@@ -8,10 +8,12 @@ import sys
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 ROOT = Path(__file__).parents[1]
 PACKAGES = ("wordepth", "runtime/wordepth_runtime", "export/wordepth_export", "benchmarks/wordepth_bench")
 _BUILD = ROOT / "build" / "environments"
+_WORKER = os.environ.get("PYTEST_XDIST_WORKER", "master")
 
 
 def run(*command, status=0, cwd=_BUILD, **environment):
@@ -25,7 +27,7 @@ def run(*command, status=0, cwd=_BUILD, **environment):
 @functools.cache
 def wheel():
     """From a copy, since setuptools packs whatever an earlier build left behind."""
-    shutil.rmtree(source := _BUILD / "source", ignore_errors=True)
+    shutil.rmtree(source := _BUILD / f"source-{_WORKER}", ignore_errors=True)
     for package in PACKAGES:
         shutil.copytree(ROOT / package, source / package, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("setup.cfg", "setup.py", "pyproject.toml", "README.md", "LICENSE"):
@@ -37,7 +39,8 @@ def wheel():
 
 def robot_environment(name, *requirements):
     """The bin folder of a Python 3.10 with `wordepth[cpu]`, as on JetPack 6 and Humble."""
-    found = subprocess.run([ROOT / "scripts" / "find-python", "3.10"], capture_output=True, text=True)
+    with FileLock(_BUILD / "python.lock"):  # It may fetch one.
+        found = subprocess.run([ROOT / "scripts" / "find-python", "3.10"], capture_output=True, text=True)
     if found.returncode:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(found.stderr)
     built, folder = wheel(), _BUILD / name

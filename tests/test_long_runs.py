@@ -41,5 +41,5 @@ def test_memory_stays_flat_over_changing_sizes_and_captions():
 
 
 @pytest.mark.slow
-def test_memory_stays_flat_over_twenty_thousand_frames(int8_bundle):
-    assert growth_in_megabytes(int8_bundle, 20_000) < 5
+def test_memory_stays_flat_over_twenty_thousand_frames(exported):
+    assert growth_in_megabytes(exported("int8-text", "--int8", "--detail", "low"), 20_000) < 5

@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 from cpp_driver import BUILD, CppEstimator
+from filelock import FileLock
 from msgspec.structs import replace
 from runtime_cases import replaced
 
@@ -20,12 +21,13 @@ def cpp_build():
     if not (BUILD / "cpp-tests/CMakeCache.txt").exists():
         stop = pytest.fail if os.environ.get("WORDEPTH_REQUIRE_CPP") else pytest.skip
         stop("needs the C++ build; run `make cpp-tests`")
-    for arguments in (
-        ["--build", "cpp-tests"],
-        ["--build", "cpp"],
-        ["--install", "cpp", "--prefix", BUILD / "prefix"],
-    ):
-        subprocess.run(["cmake", *arguments], cwd=BUILD, check=True)
+    with FileLock(BUILD / "cpp.lock"):
+        for arguments in (
+            ["--build", "cpp-tests"],
+            ["--build", "cpp"],
+            ["--install", "cpp", "--prefix", BUILD / "prefix"],
+        ):
+            subprocess.run(["cmake", *arguments], cwd=BUILD, check=True)
 
 
 @pytest.fixture(scope="session")

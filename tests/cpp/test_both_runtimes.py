@@ -181,10 +181,10 @@ def test_a_bad_batch_names_its_cause(either, frames, cause):
 
 
 @pytest.mark.parametrize(("damage", "cause"), DAMAGE.values(), ids=DAMAGE)
-def test_damage_is_named(open_estimator, bundle_copy, damage, cause):
-    damage(bundle_copy)
+def test_damage_is_named(open_estimator, robot_copy, damage, cause):
+    damage(robot_copy)
     with pytest.raises(WordepthError, match=cause):
-        open_estimator(bundle_copy, "cpu")
+        open_estimator(robot_copy, "cpu")
 
 
 def test_what_is_no_bundle_or_no_back_end_is_named(open_estimator, bundle):

@@ -11,7 +11,7 @@ import pytest
 from cpp_driver import BUILD, CppEstimator, CppLatent, RawFrame, as_hex
 from runtime_cases import FRAME, encoded, manifest_with, replaced
 
-from helpers import KITCHEN, difference
+from helpers import KITCHEN, ROBOT_BUNDLE, TINY_VIT_BUNDLE, difference
 from wordepth_runtime import DepthEstimator, WordepthError
 from wordepth_runtime.backends.gpu import gpu_name
 
@@ -100,19 +100,19 @@ def test_a_batch_has_one_encoding(cpp):
 
 
 @pytest.mark.skipif(bool(gpu_name()), reason="describes a machine with no GPU")
-def test_a_named_back_end_is_never_swapped_for_another(cpp_build, bundle):
-    with CppEstimator(bundle) as cpp:
+def test_a_named_back_end_is_never_swapped_for_another(cpp_build):
+    with CppEstimator(TINY_VIT_BUNDLE) as cpp:
         assert (cpp.backend, cpp.call("warnings")["warnings"]) == ("cpu", [])
         for backend in ("tensorrt", "cuda"):
             with pytest.raises(WordepthError, match=f"{backend} back end is not available: .* no NVIDIA GPU"):
-                cpp.open(bundle, backend)
+                cpp.open(TINY_VIT_BUNDLE, backend)
 
 
-def test_a_latent_outlives_its_estimator_and_is_tied_to_its_checkpoint(cpp_build, bundle, bundle_copy):
-    manifest_with(checkpoint_id="another")(bundle_copy)
-    with CppEstimator(bundle, "cpu") as cpp:
+def test_a_latent_outlives_its_estimator_and_is_tied_to_its_checkpoint(cpp_build, tiny_copy):
+    manifest_with(checkpoint_id="another")(tiny_copy)
+    with CppEstimator(TINY_VIT_BUNDLE, "cpu") as cpp:
         latent = cpp.encode(KITCHEN)
-        cpp.open(bundle_copy, "cpu")
+        cpp.open(tiny_copy, "cpu")
         with pytest.raises(WordepthError, match="another checkpoint"):
             cpp.predict(FRAME, latent)
         cpp.call("move_away")
@@ -120,9 +120,10 @@ def test_a_latent_outlives_its_estimator_and_is_tied_to_its_checkpoint(cpp_build
             cpp.encode(KITCHEN)
 
 
-def test_the_cache_keeps_the_most_recently_used_and_all_that_were_exported(cpp_build, bundle):
-    with CppEstimator(bundle, "cpu", cache_size=2) as cpp:
-        captions = [KITCHEN, "a", "b", "A ", "c", "a", "b", KITCHEN]
+def test_the_cache_keeps_the_most_recently_used_and_all_that_were_exported(cpp_build):
+    exported = "An indoor scene."
+    with CppEstimator(TINY_VIT_BUNDLE, "cpu", cache_size=2) as cpp:
+        captions = [exported, "a", "b", "A ", "c", "a", "b", exported]
         addresses = [cpp.encode(caption).address for caption in captions]
     assert [addresses.index(address) for address in addresses] == [0, 1, 2, 1, 4, 1, 6, 0]
 
@@ -155,8 +156,8 @@ def test_a_steady_stream_allocates_nothing_as_large_as_a_frame(cpp, photo, encod
     assert 0 < cpp.reply["largest_allocation"] < 500 * 740
 
 
-def test_memory_stays_flat_with_changing_sizes_and_captions(cpp_build, fp16_bundle):
-    table = subprocess.check_output([BUILD / "cpp/long_run", fp16_bundle, "120", "2"], text=True)
+def test_memory_stays_flat_with_changing_sizes_and_captions(cpp_build):
+    table = subprocess.check_output([BUILD / "cpp/long_run", ROBOT_BUNDLE, "200", "2"], text=True)
     heap_kib = np.genfromtxt(io.StringIO(table), names=True)["heap_kib"]
     # ONNX Runtime's arena may grow by a step. A leak, or a cache with no bound, would show in every part of the run.
     assert np.median(np.diff(heap_kib)) < 2
@@ -185,16 +186,16 @@ def reference_with(**changes):
         (replaced("manifest.json", lambda _: b"[" * 10**5 + b"]" * 10**5), "it is not an object"),
     ],
 )
-def test_sizes_in_a_bundle_are_never_taken_on_trust(cpp_build, bundle_copy, damage, cause):
-    damage(bundle_copy)
+def test_sizes_in_a_bundle_are_never_taken_on_trust(cpp_build, robot_copy, damage, cause):
+    damage(robot_copy)
     with pytest.raises(WordepthError, match=cause):
-        CppEstimator(bundle_copy, "cpu")
+        CppEstimator(robot_copy, "cpu")
 
 
-def test_a_vocabulary_or_a_latent_that_was_written_wrong_is_named(cpp_build, bundle_copy):
-    replaced("vocabulary.txt", lambda content: content.replace(b"\ni n\n", b"\ni m\x01\n"), reseal=True)(bundle_copy)
-    replaced("latents.json", lambda _: b'{"short": {"mu": [1], "sigma": [1]}}', reseal=True)(bundle_copy)
-    with CppEstimator(bundle_copy, "cpu") as cpp:
+def test_a_vocabulary_or_a_latent_that_was_written_wrong_is_named(cpp_build, tiny_copy):
+    replaced("vocabulary.txt", lambda content: content.replace(b"\na l\n", b"\na m\x01\n"), reseal=True)(tiny_copy)
+    replaced("latents.json", lambda _: b'{"short": {"mu": [1], "sigma": [1]}}', reseal=True)(tiny_copy)
+    with CppEstimator(tiny_copy, "cpu") as cpp:
         with pytest.raises(WordepthError, match=r"vocabulary\.txt is damaged: line 257"):
             cpp.encode("A caption that is new.")
         with pytest.raises(WordepthError, match="latent of 'short' is damaged"):

@@ -194,15 +194,15 @@ def test_a_bundle_with_no_text_graph_needs_two_engines(cpp_build, engine_cache, 
         assert trt.backend == "tensorrt"
 
 
-def test_an_int8_bundle_runs_on_the_cpu_only(events, bundle_copy):
-    manifest_with(precision="int8")(bundle_copy)
-    with on_stand_in(bundle_copy) as runtime:
+def test_an_int8_bundle_runs_on_the_cpu_only(cpp_build, tiny_copy):
+    manifest_with(precision="int8")(tiny_copy)
+    with on_stand_in(tiny_copy) as runtime:
         assert runtime.backend == "cpu"
         [warning] = runtime.call("warnings")["warnings"]
         assert "has a GPU, but runs the cpu back end" in warning
         for backend in ("tensorrt", "cuda"):
             with pytest.raises(WordepthError, match="INT8 bundle runs on the CPU only"):
-                runtime.open(bundle_copy, backend)
+                runtime.open(tiny_copy, backend)
 
 
 @pytest.mark.gpu
