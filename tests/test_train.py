@@ -183,7 +183,8 @@ with open(f"rank{os.environ['RANK']}.json", "w") as file:
 
 
 def test_the_shipped_model_is_fine_tuned_on_a_plain_folder(rgbd, tmp_path):
-    settings = sets("epochs=4", "batch_size=2", "sizes=[[108,1]]", "precision=no")
+    few = "viewpoint_captions=8", "doubt_frames=32"
+    settings = sets("epochs=4", "batch_size=2", "sizes=[[108,1]]", "precision=no", *few)
     assert wordepth("train", "--data", rgbd, "--init", "indoor", "--out", tmp_path / "run", *settings) == 0
     scores = []
     for model in (SHIPPED, tmp_path / "run" / "last.safetensors"):
