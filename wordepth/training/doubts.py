@@ -34,6 +34,8 @@ _NEAR, _STEEP = 1.5, 0.65
 # A false doubt stops a robot, and most frames deserve none.
 _KNOWN_WEIGHT = 6
 _PASSES, _FITTED_A_STEP, _RATE, _DROPOUT = 30, 128, 1e-3, 0.5
+# In much fewer, a new head stays as it starts, and doubts nothing.
+_LEAST_STEPS = 500
 
 
 def fit_doubts(
@@ -47,7 +49,8 @@ def fit_doubts(
 
 def fit_head(model: WorDepth, gists: Tensor, labels: Tensor) -> None:
     weights = torch.where(labels < 0, _KNOWN_WEIGHT, labels)
-    steps = torch.cat([torch.randperm(len(gists)) for _ in range(_PASSES)]).split(_FITTED_A_STEP)
+    passes = max(_PASSES, _LEAST_STEPS * _FITTED_A_STEP // len(gists))
+    steps = torch.cat([torch.randperm(len(gists)) for _ in range(passes)]).split(_FITTED_A_STEP)
     optimiser = torch.optim.Adam(model.doubt_head.parameters(), _RATE)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, len(steps))
     for chosen in steps:
