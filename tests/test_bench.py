@@ -13,7 +13,7 @@ from wordepth_bench import features
 from wordepth_bench.cli import main
 from wordepth_bench.timing import Timing, time_in_turn
 from wordepth_bench.torch_rows import rows_for
-from wordepth_runtime.bundle import Size
+from wordepth_runtime.bundle import Size, read_manifest
 
 
 def write_peer(path, shape):
@@ -27,7 +27,8 @@ def test_the_report_as_a_table_and_as_json(bundle, tmp_path, capsys):
     arguments = ["--runs=3", "--frame=320x240", "--backend=cpu", "--threads=1", "--vs", peer, f"--json={out}"]
     assert main([str(bundle), *arguments]) == 0
     report, table = json.loads(out.read_text()), capsys.readouterr().out
-    assert (report["backend"], report["threads"], report["frame"], report["grid"]) == ("cpu", 1, "320x240", "280x210")
+    assert (report["backend"], report["threads"], report["frame"]) == ("cpu", 1, "320x240")
+    assert report["grid"] == str(read_manifest(bundle).grid)
     assert list(report["stages"]) == ["prepare", "sampler", "decoder", "finish"]
     for timing in (*map(report.get, ("predict", "guided", "caption_hit", "caption_miss")), *report["stages"].values()):
         assert 0 < timing["p50_ms"] <= timing["p95_ms"] <= timing["p99_ms"]

@@ -7,6 +7,7 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 from helpers import FIXTURES
+from wordepth.config import VitConfig
 from wordepth.model.checkpoint import SHIPPED, identity, load_checkpoint, save_checkpoint
 from wordepth.model.stored_config import read_config
 from wordepth_runtime import WordepthError
@@ -80,4 +81,4 @@ def test_an_id_is_the_hash_of_what_is_stored(tmp_path, version):
 def test_a_format_1_vit_has_that_formats_defaults():
     network = read_config("{}", 1).network
     assert (network.pixel_skip, network.patches) == (False, {"low": 192, "medium": 300, "high": 588})
-    assert read_config("{}", 2).network == load_checkpoint(SHIPPED).config.network
+    assert read_config("{}", 2).network == VitConfig() != network
