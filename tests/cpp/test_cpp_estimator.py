@@ -156,8 +156,9 @@ def test_a_steady_stream_allocates_nothing_as_large_as_a_frame(cpp, photo, encod
     assert 0 < cpp.reply["largest_allocation"] < 500 * 740
 
 
-def test_memory_stays_flat_with_changing_sizes_and_captions(cpp_build):
-    table = subprocess.check_output([BUILD / "cpp/long_run", ROBOT_BUNDLE, "200", "2"], text=True)
+def test_memory_stays_flat_with_changing_sizes_and_captions(cpp_build, monkeypatch):
+    monkeypatch.setenv("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0")  # What that cache holds counts as in use.
+    table = subprocess.check_output([BUILD / "cpp/long_run", ROBOT_BUNDLE, "400", "2"], text=True)
     heap_kib = np.genfromtxt(io.StringIO(table), names=True)["heap_kib"]
     # ONNX Runtime's arena may grow by a step. A leak, or a cache with no bound, would show in every part of the run.
     assert np.median(np.diff(heap_kib)) < 2
