@@ -183,7 +183,7 @@ with open(f"rank{os.environ['RANK']}.json", "w") as file:
 
 
 def test_the_shipped_model_is_fine_tuned_on_a_plain_folder(rgbd, tmp_path):
-    few = "viewpoint_captions=8", "doubt_frames=32"
+    few = "viewpoint_captions=8", "doubt_frames=160"
     settings = sets("epochs=4", "batch_size=2", "sizes=[[108,1]]", "precision=no", *few)
     assert wordepth("train", "--data", rgbd, "--init", "indoor", "--out", tmp_path / "run", *settings) == 0
     scores = []
