@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import threading
@@ -42,7 +43,10 @@ def wait_until(condition):
 
 @contextmanager
 def running(*command, **options):
-    with subprocess.Popen(list(map(str, command)), **options) as process:
+    def hear_ctrl_c():  # A background job inherits it ignored.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    with subprocess.Popen(list(map(str, command)), preexec_fn=hear_ctrl_c, **options) as process:
         try:
             yield process
         finally:

@@ -19,7 +19,7 @@ camera_name: front
 camera_matrix:
   rows: 3
   cols: 3
-  data: [1600, 0, 740, 0, 1.6e3, 500, 0, 0, 1]
+  data: [1600, 0, 740.5, 0, 1.6e3, 500.5, 0, 0, 1]
 """
 
 

@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from wordepth.config import TextConfig
-from wordepth_runtime.errors import WordepthError, explained
+from wordepth.model.pretrained import downloading
+from wordepth_runtime.errors import WordepthError
 from wordepth_runtime.tokenizer import Tokenizer
 
 # Masked scores must stay finite in FP16.
@@ -29,7 +30,7 @@ def load_clip(config: TextConfig) -> nn.Module:
     # The names come from a checkpoint, and open_clip would also take a path or a repository for them.
     if (config.clip, config.pretrained) not in open_clip.list_pretrained():
         raise WordepthError(f"open_clip has no model {config.clip!r} with the weights {config.pretrained!r}")
-    with explained(f"cannot load CLIP {config.clip}, which downloads from huggingface.co once", OSError, RuntimeError):
+    with downloading(f"CLIP {config.clip}"):
         return (
             open_clip.create_model(config.clip, pretrained=config.pretrained, require_pretrained=True)
             .eval()
