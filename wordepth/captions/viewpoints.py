@@ -80,10 +80,29 @@ class Viewpoint(NamedTuple):
     size: Size | None
 
 
+_PLAIN_PLACES = phrases(
+    """An indoor scene, A room, A small room, A large room, A corridor, A hall, A lobby, An office, A meeting room,
+    A classroom, A laboratory, A workshop, A garage, A warehouse, A factory floor, A shop, A hospital room, A kitchen,
+    A living room, A dining room, A bedroom, A bathroom"""
+)
+_PLAIN_SIZES: dict[str, Size] = {"A small room": "small", "A large room": "large"}
+_PLAIN_LEVELS = phrases(
+    """floor level, ankle height, shin height, knee height, table height, waist height, chest height, eye level,
+    ceiling height"""
+)
+# One wording for each place and height: those that the docs advise, and the ready bundle stores.
+PLAIN_VIEWPOINTS = tuple(
+    Viewpoint(f"{place}, seen from {level}." if level else f"{place}.", height, _PLAIN_SIZES.get(place))
+    for place in _PLAIN_PLACES
+    for height, level in ((None, ""), *zip(_LEVELS, _PLAIN_LEVELS, strict=True))
+)
+
+
 @cache
 def viewpoint_captions(count: int) -> tuple[Viewpoint, ...]:
-    random = np.random.default_rng(0)
-    return tuple(_composed(random) for _ in range(count))
+    """Up to a tenth of them are the plain ones."""
+    random, plain = np.random.default_rng(0), PLAIN_VIEWPOINTS[: count // 10]
+    return *plain, *(_composed(random) for _ in range(count - len(plain)))
 
 
 def _composed(random: np.random.Generator) -> Viewpoint:

@@ -20,7 +20,7 @@ class Tuning(NamedTuple):
     # The most that the tilt's correction may change inverse depth by.
     most_tilt: float = 0.3
     # How much of the way to a caption's height the scale goes.
-    caption_trust: float = 0.8
+    caption_trust: float = 0.6
 
 
 TUNING = Tuning()
@@ -41,9 +41,9 @@ def levelled(log_depth: Tensor, maps: Maps, said: Said, sight: Sight, tuning: Tu
     floor = (logit / 4).clamp(0, 1) / (size[0] * size[1])
     points = torch.cat([*(rays * heights_away for rays in sight.rays(*size)), heights_away], 1).flatten(2)
     weighted = points * (floor / (1 + heights_away * heights_away / tuning.far**2)).flatten(2)
-    # The floor is where a point's product with `plane` is 1. Without a mount, its tilt is almost free.
+    # The floor is where a point's product with `plane` is 1. Without a mount, it leans towards level.
     across_down = torch.eye(3, device=down.device) - down[:, :, None] * down[:, None]
-    ridge = across_down * (tuning.stiffness * (known + 0.02))[..., None] + _TINY * torch.eye(3, device=down.device)
+    ridge = across_down * (tuning.stiffness * (known + 1) / 2)[..., None] + _TINY * torch.eye(3, device=down.device)
     plane = _solved(weighted @ points.mT + ridge, weighted.sum(2) + _TINY * down)
     length = (plane * plane).sum(1, keepdim=True).sqrt().clamp(0.1, 10.0)
 
