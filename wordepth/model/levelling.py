@@ -14,11 +14,13 @@ class Tuning(NamedTuple):
     # The share of the frame that has to be floor for half of the correction to be made.
     enough_floor: float = 0.02
     # Floor this many heights away has half its weight in the plane.
-    far: float = 5.0
+    far: float = 2.5
     # How firmly the plane is held to the mount's tilt, as a share of the frame.
     stiffness: float = 0.003
     # The most that the tilt's correction may change inverse depth by.
     most_tilt: float = 0.3
+    # Sure floor is put in the mount's plane if its log depth is this near to it, and left alone from twice as far.
+    snap: float = 0.25
     # How much of the way to a caption's height the scale goes.
     caption_trust: float = 0.6
 
@@ -51,7 +53,12 @@ def levelled(log_depth: Tensor, maps: Maps, said: Said, sight: Sight, tuning: Tu
     trust = share / (share + tuning.enough_floor) * (known + (1 - known) * stated * tuning.caption_trust)
     log_depth = log_depth + (trust * length.log())[..., None, None]
     tilt = along((down - plane / length) * (trust * known / height), *sight.rays(rows, columns)) * log_depth.exp()
-    return log_depth - (1 + tilt.clamp(-tuning.most_tilt, tuning.most_tilt)).log(), trust[..., None, None]
+    log_depth = log_depth - (1 + tilt.clamp(-tuning.most_tilt, tuning.most_tilt)).log()
+
+    # With no mount, or above the horizon, this is far beyond snapping.
+    to_floor = (height[..., None, None] / sight.descent(rows, columns).clamp(min=_TINY)).log() - log_depth
+    snapped = (maps.floor_logit / 2).clamp(0, 1) * (2 - to_floor.abs() / tuning.snap).clamp(0, 1)
+    return log_depth + snapped * to_floor, trust[..., None, None]
 
 
 def _solved(matrix: Tensor, right: Tensor) -> Tensor:
