@@ -24,17 +24,20 @@ lint: .venv/.dev
 	$(BIN)/mypy $(AS_ON_A_ROBOT) $(addprefix -p ,$(ROBOT_PACKAGES))
 	$(BIN)/lint-imports --no-cache
 
-TRAIN = $(BIN)/wordepth train --data "$(DATA)" --views runs/rooms --views runs/moved
+RENDER = $(BIN)/wordepth render --textures "$(PICTURES)/textures"
+TRAIN = $(BIN)/wordepth train --data "$(DATA)" --views runs/rooms
 
 # docs/model-card.md lists the pictures. The first step is the checkpoint of release 0.1.0.
 weights: .venv/.dev
 	$(if $(and $(DATA),$(PICTURES)),,$(error Name both folders: make weights DATA=path/to/nyu PICTURES=path/to/pictures))
 	mkdir -p runs && git show 28d947e:wordepth/weights/indoor.safetensors > runs/start.safetensors
-	$(BIN)/wordepth render --out runs/rooms --rooms 560 --textures "$(PICTURES)/textures" --pictures "$(DATA)/train"
-	$(BIN)/wordepth render --out runs/moved --move "$(DATA)" --views 6
-	$(TRAIN) --out runs/robot --preset robot --init runs/start.safetensors
-	$(TRAIN) --out runs/robot-polish --preset robot-polish --init runs/robot/last.safetensors \
-		--outdoors "$(PICTURES)/outdoors" --indoors "$(PICTURES)/indoors"
+	$(BIN)/wordepth render --out runs/moved --move "$(DATA)" --views 5
+	$(RENDER) --out runs/rooms --rooms 157 --pictures "$(DATA)/train"
+	$(TRAIN) --views runs/moved --out runs/robot --preset robot --init runs/start.safetensors
+	$(RENDER) --out runs/rooms --rooms 400 --pictures "$(DATA)/train"
+	$(RENDER) --out runs/more-rooms --rooms 360 --pictures "$(PICTURES)/photos" --seed 1
+	$(TRAIN) --views runs/more-rooms --views runs/moved --out runs/robot-polish --preset robot-polish \
+		--init runs/robot/last.safetensors --outdoors "$(PICTURES)/photos/outdoors" --indoors "$(PICTURES)/photos/indoors"
 	$(BIN)/python -m wordepth.training.ship runs/robot-polish/last.safetensors
 
 ready: .venv/.demo
