@@ -38,7 +38,7 @@ weights: .venv/.dev
 	$(RENDER) --out runs/more-rooms --rooms 360 --pictures "$(PICTURES)/photos" --seed 1
 	$(TRAIN) --views runs/more-rooms --views runs/moved --out runs/robot-polish --preset robot-polish \
 		--init runs/robot/last.safetensors --outdoors "$(PICTURES)/photos/outdoors" --indoors "$(PICTURES)/photos/indoors"
-	$(BIN)/python -m wordepth.training.ship runs/robot-polish/last.safetensors
+	$(BIN)/python -m wordepth.training.ship runs/robot-polish/last.safetensors 1.03
 
 ready: .venv/.demo
 	$(BIN)/python -m wordepth_export.ready

@@ -11,7 +11,8 @@ from wordepth_runtime.no_reading import DOUBTS
 
 # Until they are trained, the heads see no floor, doubt nothing and expect errors of a tenth.
 _NO, _LOG_ERROR = -5.0, -2.3
-_OWN, _SCALE, _SETTLING = 2.8, 2.8, 0.6
+# The bound's multiples of the two errors, and what a strange camera adds to the scale's. Fitted on validation frames.
+_OWN, _SCALE, _STRANGENESS = 1.5, 4.5, 0.15
 
 
 class Maps(NamedTuple):
@@ -37,7 +38,7 @@ class Said(NamedTuple):
 def error_bound(maps: Maps, settled: Tensor) -> Tensor:
     """The 90% bound of log depth. `settled` is the share of the scale that levelling has fixed."""
     own, scale = maps.log_error.clamp(max=0).exp() * _OWN, maps.log_scale_error.clamp(max=0).exp() * _SCALE
-    return (own * own + scale * scale * (1 - _SETTLING * settled)).sqrt()
+    return (own * own + (scale * scale + _STRANGENESS**2) * (1 - settled)).sqrt()
 
 
 def starting_at(layer: nn.Module, biases: list[float]) -> None:

@@ -1,12 +1,21 @@
-"""Makes a checkpoint the package's weights, in FP16: `python -m wordepth.training.ship CHECKPOINT`."""
+"""Makes a checkpoint the package's weights, in FP16: `python -m wordepth.training.ship CHECKPOINT [SCALE]`."""
 
+import math
 import sys
 from pathlib import Path
 
+import msgspec
 import torch
 
 from wordepth.model.checkpoint import SHIPPED, load_checkpoint, save_checkpoint
 
-if __name__ == "__main__":
-    save_checkpoint(load_checkpoint(Path(sys.argv[1])), SHIPPED, torch.float16)
+
+def ship(checkpoint: str, scale: str = "1") -> None:
+    model = load_checkpoint(Path(checkpoint))
+    prior = round(model.config.log_depth_prior + math.log(float(scale)), 3)
+    save_checkpoint(model.grown(msgspec.structs.replace(model.config, log_depth_prior=prior)), SHIPPED, torch.float16)
     print(f"Wrote {SHIPPED}")
+
+
+if __name__ == "__main__":
+    ship(*sys.argv[1:])
