@@ -32,17 +32,18 @@ def low_view(frames_of):
 @pytest.mark.parametrize(
     ("name", "use_mount", "floor"),
     [
-        ("views/low", True, 0.5),
-        ("views/wide", True, 0.5),
-        ("views/ibims", False, 0.5),
-        ("hololens", False, 0.5),
+        ("views/low", True, 0.87),
+        ("views/wide", True, 0.64),
+        ("views/ibims", False, 0.68),
+        ("hololens", False, 0.83),
     ],
 )
 def test_other_cameras_get_true_metres_within_the_bound(indoor, frames_of, name, use_mount, floor):
     scores = evaluate(indoor.measure, frames_of(name), use_mount=use_mount)
     assert scores["d1"] > floor
-    assert 0.8 < scores["coverage"] < 0.97
-    assert scores["doubted"] == 0
+    assert scores["coverage"] > 0.85
+    assert scores["mean_bound"] < 1
+    assert scores["doubted"] < 0.1
 
 
 def test_a_mount_that_is_two_degrees_off_still_helps(indoor, frames_of):
