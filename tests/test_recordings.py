@@ -119,10 +119,11 @@ def shots_of(path, *topics):
 
 def test_a_video_gives_each_frames_depth_and_time(predict, views, estimator, tmp_path):
     clip = write_clip(tmp_path / "12:30 Küche.MOV", views)
-    assert predict(clip, "--format", "npy", "--intrinsics", "400,400,160,120") == 0
+    assert predict(clip, "--format", "npy", "--intrinsics", "400,400,160,120", "--ignore-doubt") == 0
     folder = tmp_path / "out" / "12:30 Küche"
     for index, view in enumerate(views):
-        assert difference(np.load(folder / f"{index:06}.npy"), estimator.predict(view, KITCHEN, intrinsics=LENS)) < 1e-5
+        expected = estimator.predict(view, KITCHEN, intrinsics=LENS, ignore_doubt=True)
+        assert difference(np.load(folder / f"{index:06}.npy"), expected) < 1e-5
     times = np.loadtxt(folder / "frames.csv", delimiter=",", skiprows=1, usecols=(0, 1))
     assert times.tolist() == [[n, n / 10] for n in range(4)]
 
@@ -171,14 +172,14 @@ def test_tags_that_are_not_utf_8_do_no_harm(views, tmp_path):
 
 
 def test_the_side_by_side_video_keeps_one_scale_and_the_pace(predict, views, tmp_path):
-    clip = write_clip(tmp_path / "walk.mov", [*views[:2], np.zeros_like(views[0]), views[3]])
+    clip = write_clip(tmp_path / "walk.mov", [views[0], views[0], np.zeros_like(views[0]), views[3]])
     for _ in range(2):  # It knows its own file again.
         assert predict(clip, "--format", "mp4", "--range", "1,6") == 0
     with av.open(str(tmp_path / "out" / "walk.depth.mp4")) as container:
         frames = list(container.decode(video=0))
     assert [frame.time for frame in frames] == pytest.approx([0, 0.1, 0.2, 0.3])
     pictures = np.stack([frame.to_ndarray(format="rgb24") for frame in frames]).astype(int)
-    assert np.abs(pictures[1, 15:255, :320] - views[1]).mean() < 10
+    assert np.abs(pictures[1, 15:255, :320] - views[0]).mean() < 10
     assert pictures[1, 30:240, 340:630].std() > 20
     assert np.abs(pictures[2, 30:240, 340:630] - 128).mean() < 3  # The covered lens has no reading.
     scale = pictures[:, 262:, 326:]

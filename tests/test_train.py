@@ -216,8 +216,8 @@ def test_a_teacher_gives_its_metres_to_photographs(rgbd, tmp_path, capsys, langu
     student = load_checkpoint(tmp_path / "run" / "last.safetensors")
     generic = student.config.generic_caption
     predict = TorchPredictor(student, TextTower(student.config.text).features([generic]))
-    assert np.median(predict(photo, generic, None)) == pytest.approx(8, rel=0.2)
-    assert np.median(predict(np.asarray(Image.open(rgbd / "rgb" / "0.jpg")), generic, None)) < 4
+    assert np.nanmedian(predict(photo, generic, None)) == pytest.approx(8, rel=0.2)
+    assert np.nanmedian(predict(np.asarray(Image.open(rgbd / "rgb" / "0.jpg")), generic, None)) < 4
 
 
 def test_a_probe_learns_the_measured_depth_and_has_its_share_in_the_labels(rgbd, tmp_path):
