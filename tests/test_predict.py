@@ -136,7 +136,7 @@ def test_a_run_after_a_crash_works_and_tidies_up(predict, image, tmp_path):
 
 
 def test_a_cloud_opens_in_another_reader(predict, image, photo, estimator, tmp_path):
-    coefficients, lens = [-0.2, 0.05, 0.001, 0, 0], Intrinsics(800, 800, 369.75, 249.75)
+    coefficients, lens = [-0.2, 0.05, 0.001, 0, 0], Intrinsics(800, 800, 370, 250)
     (tmp_path / "ros.yaml").write_text(f"{ROS_YAML}distortion_coefficients:\n  data: {coefficients}\n")
     for _ in range(2):  # It knows its own file again.
         assert predict(image, "--format", "ply", "--camera", tmp_path / "ros.yaml") == 0
