@@ -28,7 +28,7 @@ def site(estimator, photo, tmp_path_factory):
     for part in ("rgb", "depth"):
         (folder / part).mkdir()
     for index in range(3):
-        view = photo[5 * index :][:480:2, :640:2]  # Further right, the motorcycle is doubted as outdoors.
+        view = photo[:480:2, 40 * index : 40 * index + 640 : 2]
         depth = FACTOR * estimator.predict(view, KITCHEN, intrinsics=LENS, ignore_doubt=True)
         Image.fromarray(view).save(folder / "rgb" / f"{index}.png")
         Image.fromarray(np.rint(np.nan_to_num(depth) * 1000).astype(np.uint16)).save(folder / "depth" / f"{index}.png")

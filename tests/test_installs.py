@@ -35,7 +35,7 @@ def test_a_robot_imports_all_its_modules_and_has_no_torch(robot):
 import importlib, importlib.util, pkgutil, sys
 for package in map(importlib.import_module, {ROBOT_PACKAGES}):
     for module in pkgutil.walk_packages(package.__path__, package.__name__ + "."):
-        if module.name != "wordepth.predict.viewer":  # It needs its extra.
+        if ".viewer" not in module.name:  # It needs its extra.
             print(importlib.import_module(module.name).__name__)
 print(sys.version_info[:2], importlib.util.find_spec("torch"))
 """

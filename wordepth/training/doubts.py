@@ -36,6 +36,8 @@ _KNOWN_WEIGHT = 6
 _PASSES, _FITTED_A_STEP, _RATE, _DROPOUT = 30, 128, 1e-3, 0.5
 # In much fewer, a new head stays as it starts, and doubts nothing.
 _LEAST_STEPS = 500
+# A vehicle indoors scores about 0, and nearly every street far more than this.
+_OUTDOOR_MARGIN = 0.6
 
 
 def fit_doubts(
@@ -45,6 +47,8 @@ def fit_doubts(
     random = np.random.default_rng(recipe.seed)
     torch.manual_seed(recipe.seed)
     fit_head(model, *examples(model, indoors, outdoors, recipe, random))
+    if outdoors:
+        model.doubt_head.get_parameter(f"judges.{_OUTDOORS}.2.bias").data -= _OUTDOOR_MARGIN
 
 
 def fit_head(model: WorDepth, gists: Tensor, labels: Tensor) -> None:
