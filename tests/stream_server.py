@@ -41,11 +41,13 @@ def wait_until(condition):
     return result
 
 
+def hear_ctrl_c():
+    """A background job inherits it ignored."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 @contextmanager
 def running(*command, **options):
-    def hear_ctrl_c():  # A background job inherits it ignored.
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-
     with subprocess.Popen(list(map(str, command)), preexec_fn=hear_ctrl_c, **options) as process:
         try:
             yield process

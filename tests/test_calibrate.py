@@ -29,7 +29,7 @@ def site(estimator, photo, tmp_path_factory):
         (folder / part).mkdir()
     for index in range(3):
         view = photo[:480:2, 40 * index : 40 * index + 640 : 2]
-        depth = FACTOR * estimator.predict(view, KITCHEN, intrinsics=LENS, ignore_doubt=True)
+        depth = FACTOR * estimator.predict(view, KITCHEN, intrinsics=LENS)
         Image.fromarray(view).save(folder / "rgb" / f"{index}.png")
         Image.fromarray(np.rint(np.nan_to_num(depth) * 1000).astype(np.uint16)).save(folder / "depth" / f"{index}.png")
         for x, y in PIXELS:

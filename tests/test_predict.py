@@ -73,10 +73,9 @@ def test_files_as_people_save_them(predict, photo, photo_depth, estimator, tmp_p
     picture.quantize().save(folder / "palette.png", transparency=bytes(range(256)))
     (folder / "notes.txt").write_text("not an image")
     (folder / "._web.webp").write_text("a macOS twin")
-    assert predict(folder, "--format", "NPY", "--ignore-doubt") == 0
+    assert predict(folder, "--format", "NPY") == 0
     depths = {path.stem: np.load(path) for path in (tmp_path / "out").iterdir()}
-    grey = estimator.predict(photo[:, :, 1], KITCHEN, encoding="mono8", ignore_doubt=True)
-    assert difference(depths.pop("grey16"), grey) < 1e-5
+    assert difference(depths.pop("grey16"), estimator.predict(photo[:, :, 1], KITCHEN, encoding="mono8")) < 1e-5
     assert difference(depths.pop("palette"), photo_depth) < 0.05
     assert set(depths) == {"turned", "Café alpha", "cmyk.v2", "web"}
     assert all(difference(depth, photo_depth) < 1e-5 for depth in depths.values())

@@ -21,6 +21,7 @@ from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
 from helpers import KITCHEN, TINY_VIT_BUNDLE, difference, error_of, listing, wordepth
+from stream_server import hear_ctrl_c
 from wordepth.media.bags import open_bag
 from wordepth.media.recordings import Topics, is_bag
 from wordepth.media.videos import open_video
@@ -119,11 +120,10 @@ def shots_of(path, *topics):
 
 def test_a_video_gives_each_frames_depth_and_time(predict, views, estimator, tmp_path):
     clip = write_clip(tmp_path / "12:30 Küche.MOV", views)
-    assert predict(clip, "--format", "npy", "--intrinsics", "400,400,160,120", "--ignore-doubt") == 0
+    assert predict(clip, "--format", "npy", "--intrinsics", "400,400,160,120") == 0
     folder = tmp_path / "out" / "12:30 Küche"
     for index, view in enumerate(views):
-        expected = estimator.predict(view, KITCHEN, intrinsics=LENS, ignore_doubt=True)
-        assert difference(np.load(folder / f"{index:06}.npy"), expected) < 1e-5
+        assert difference(np.load(folder / f"{index:06}.npy"), estimator.predict(view, KITCHEN, intrinsics=LENS)) < 1e-5
     times = np.loadtxt(folder / "frames.csv", delimiter=",", skiprows=1, usecols=(0, 1))
     assert times.tolist() == [[n, n / 10] for n in range(4)]
 
@@ -172,14 +172,14 @@ def test_tags_that_are_not_utf_8_do_no_harm(views, tmp_path):
 
 
 def test_the_side_by_side_video_keeps_one_scale_and_the_pace(predict, views, tmp_path):
-    clip = write_clip(tmp_path / "walk.mov", [views[0], views[0], np.zeros_like(views[0]), views[3]])
+    clip = write_clip(tmp_path / "walk.mov", [*views[:2], np.zeros_like(views[0]), views[3]])
     for _ in range(2):  # It knows its own file again.
         assert predict(clip, "--format", "mp4", "--range", "1,6") == 0
     with av.open(str(tmp_path / "out" / "walk.depth.mp4")) as container:
         frames = list(container.decode(video=0))
     assert [frame.time for frame in frames] == pytest.approx([0, 0.1, 0.2, 0.3])
     pictures = np.stack([frame.to_ndarray(format="rgb24") for frame in frames]).astype(int)
-    assert np.abs(pictures[1, 15:255, :320] - views[0]).mean() < 10
+    assert np.abs(pictures[1, 15:255, :320] - views[1]).mean() < 10
     assert pictures[1, 30:240, 340:630].std() > 20
     assert np.abs(pictures[2, 30:240, 340:630] - 128).mean() < 3  # The covered lens has no reading.
     scale = pictures[:, 262:, 326:]
@@ -357,7 +357,7 @@ def test_a_stopped_run_lists_its_frames_and_leaves_no_part_of_a_file(views, tmp_
     out, formats = tmp_path / "out", ("--format", "npy", "--format", "mp4")
     process = subprocess.Popen(
         [sys.executable, "-m", "wordepth", "predict", TINY_VIT_BUNDLE, clip, *formats, "--out", out],
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A background job inherits it ignored.
+        preexec_fn=hear_ctrl_c,
     )
     while process.poll() is None and not (out / "long" / "000020.npy").exists():
         time.sleep(0.01)
